@@ -1,0 +1,1 @@
+"""The user's tables and files, as typed and checked observations."""

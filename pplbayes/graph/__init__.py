@@ -1,0 +1,1 @@
+"""What is derived from a PyMC model. Only ``definition`` may be imported without importing PyMC."""
