@@ -39,8 +39,8 @@ class Joint:
             object.__setattr__(self, name, np.asarray(getattr(self, name)))
         if not self.log_density.shape[1:] == self.log_prior.shape == self.classes.shape:
             raise DataError(
-                f"With {len(self.classes)} classes, log_density must have shape (rows, {len(self.classes)}) and "
-                f"log_prior ({len(self.classes)},), not {self.log_density.shape} and {self.log_prior.shape}."
+                f"With {len(self.classes)} classes, log_density must have shape (rows, classes) and "
+                f"log_prior (classes,), not {self.log_density.shape} and {self.log_prior.shape}."
             )
 
     @classmethod
@@ -97,7 +97,7 @@ class Joint:
             return replace(self, log_prior=np.log(as_class_prior(class_prior, self.classes)))
 
     def predict(self, loss: Any = None) -> NDArray[Any]:
-        """Each row's class of least risk; the most probable one if ``loss`` has actions that are not classes."""
+        """Each row's class of least risk, or the most probable one if some action is not a class."""
         if loss is not None:
             costs = as_loss(loss, self.classes).without_reject()
             if (costs.action_class >= 0).all():

@@ -71,7 +71,7 @@ class Loss:
         return type(self)(self.costs[..., :-1], self.classes, self.actions[:-1])
 
     def to_frame(self) -> pd.DataFrame:
-        """The costs, with the true class as the row and the action as the column; per-row costs are averaged."""
+        """The costs, with true classes as rows and actions as columns; per-row costs are averaged."""
         return pd.DataFrame(
             self.costs.mean(axis=0) if self.per_row else self.costs,
             index=pd.Index(self.classes, name="true"),

@@ -10,12 +10,13 @@ from pplbayes.errors import ModelError
 type Floats = NDArray[np.float64]
 
 _BLOCK_CELLS = 1 << 15
+_UNDERFLOW = -700.0
 
 
 def proba(log_density: Floats, log_prior: Floats) -> Floats:
     result = np.empty(log_density.shape)
     for rows, block, _ in _relative_log_joint(log_density, log_prior):
-        np.exp(block, out=block)
+        block = _exp(block)
         block /= block.sum(axis=0)
         result[rows] = block.T
     return result
@@ -24,7 +25,7 @@ def proba(log_density: Floats, log_prior: Floats) -> Floats:
 def log_proba(log_density: Floats, log_prior: Floats) -> Floats:
     result = np.empty(log_density.shape)
     for rows, block, _ in _relative_log_joint(log_density, log_prior):
-        block -= np.log(np.exp(block).sum(axis=0))
+        block -= np.log(_exp(block).sum(axis=0))
         result[rows] = block.T
     return result
 
@@ -32,7 +33,7 @@ def log_proba(log_density: Floats, log_prior: Floats) -> Floats:
 def log_evidence(log_density: Floats, log_prior: Floats) -> Floats:
     result = np.empty(len(log_density))
     for rows, block, offset in _relative_log_joint(log_density, log_prior):
-        result[rows] = offset + np.log(np.exp(block, out=block).sum(axis=0))
+        result[rows] = offset + np.log(_exp(block).sum(axis=0))
     return result
 
 
@@ -49,6 +50,14 @@ def impossible(log_density: Floats, log_prior: Floats) -> NDArray[np.bool_]:
     result = log_density[:, allowed[0]] == -np.inf
     suspects = np.flatnonzero(result)
     result[suspects] = (log_density[np.ix_(suspects, allowed)] == -np.inf).all(axis=1)
+    return result
+
+
+def _exp(block: Floats) -> Floats:
+    """exp, with 0 below 1e-304: NumPy is ten times slower where it underflows (distant classes)."""
+    result = np.maximum(block, _UNDERFLOW)
+    np.exp(result, out=result)
+    result *= block > _UNDERFLOW
     return result
 
 

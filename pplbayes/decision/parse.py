@@ -110,7 +110,7 @@ def _from_array(loss: Any, labels: list[Any]) -> _Named:
     costs = _numbers(loss, f"A loss is {_FORMS}")
     if costs.ndim not in (2, 3) or costs.shape[-2] != len(labels):
         raise DataError(
-            f"The loss has shape {costs.shape}, but with {len(labels)} classes ({listing(labels)}) it must be "
+            f"The loss has shape {costs.shape}; with {len(labels)} classes ({listing(labels)}) it must be "
             f"({len(labels)}, actions), or (rows, {len(labels)}, actions) for costs that differ by row."
         )
     n_actions = costs.shape[-1]
@@ -142,7 +142,7 @@ def _from_pairs(loss: dict[Any, Any], labels: list[Any]) -> _Named:
     shapes = {value.shape for value in values} - {()}
     if len(shapes) > 1 or any(len(shape) > 1 for shape in shapes):
         raise DataError(
-            f"Each cost must be one number, or one for each row; these have the shapes {listing(sorted(shapes))}."
+            f"Each cost must be one number or one for each row; these have shapes {listing(sorted(shapes))}."
         )
     costs = np.empty((*next(iter(shapes), ()), len(labels), len(actions)))
     given = np.zeros(costs.shape[-2:], dtype=bool)

@@ -33,7 +33,8 @@ def loss_in_words(
 
     order = np.argsort(-np.abs(costs[unsaid]), kind="stable")
     pairs = [
-        f"Choosing {actions[action]!r} when the true class is {classes[true]!r} {_price(costs[true, action])}."
+        f"Choosing {actions[action]!r} when the true class is {classes[true]!r} "
+        f"{_price(costs[true, action])}."
         for true, action in np.argwhere(unsaid)[order[:_MOST_PAIRS]]
     ]
     rest = costs[unsaid][order[_MOST_PAIRS:]]
