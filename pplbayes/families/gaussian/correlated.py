@@ -1,0 +1,206 @@
+"""Full and tied covariances: closed forms on complete rows, EM and data augmentation when cells are missing."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pplbayes.data.labelled import Labelled
+from pplbayes.data.table import Table
+from pplbayes.families.base import Stack, Step
+from pplbayes.families.gaussian import models
+from pplbayes.families.gaussian.resolved import VARIANCE_FLOOR, ResolvedGaussian, family_name
+from pplbayes.families.gaussian.summary import gaps_of
+from pplbayes.graph.definition import Definition
+from pplbayes.kernels import wishart
+from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Positions, spans
+from pplbayes.kernels.distances import Ellipsoids, inverse_root
+from pplbayes.kernels.gaussian import correlated_log_density
+from pplbayes.kernels.left_out import correlated_left_out
+from pplbayes.kernels.moments import Moments, ratio
+
+
+@dataclass(frozen=True, eq=False)
+class CorrelatedGaussian(ResolvedGaussian):
+    """Normal-Wishart classes. Inside, matrices always have a class axis, of length 1 if they are tied."""
+
+    @property
+    def is_tied(self) -> bool:
+        return self.covariance == "tied"
+
+    @property
+    def definition(self) -> Definition:
+        function = partial(models.tied if self.is_tied else models.full, self.prior, self.order)
+        return Definition(family_name(self.covariance), function, self.is_tied, self.features, self.labels)
+
+    def estimate(self, data: Labelled, *, use_prior: bool) -> Iterator[Step]:
+        complete, by_column = self._moments(data)
+        complete, gaps = gaps_of(data, self.scaling, complete)
+        moments = complete if gaps is None else wishart.uncorrelated(by_column, len(complete.scatter))
+        while True:
+            if use_prior:
+                posterior, findings = self._posterior(moments), ()
+                mean, precision = posterior["location"], self._mode(posterior)
+                objective = self._log_posterior(self._posterior(complete), mean, precision)
+            else:
+                mean, (precision, is_floored) = moments.mean, self._most_likely(moments)
+                findings = self._likelihood_findings(is_floored, by_column)
+                objective = wishart.log_likelihood(complete, mean, precision)
+            if gaps is not None:
+                expected, log_likelihood = gaps.expected(mean, precision)
+                moments, objective = complete + expected, objective + log_likelihood
+            yield Step(self._parameters(mean[None], precision[None]), objective, findings)
+            if gaps is None:
+                return
+
+    def log_density(self, parameters: Stack, rows: Table) -> Floats:
+        return self._score(rows, parameters["mean"], np.linalg.cholesky(self._precision(parameters)).mT)
+
+    def update(self, data: Labelled, rng: np.random.Generator) -> Iterator[Stack]:
+        complete, by_column = self._moments(data)
+        complete, gaps = gaps_of(data, self.scaling, complete)
+        if gaps is None:
+            yield {name: value[None] for name, value in self._posterior(complete).items()}
+            return
+        posterior = self._posterior(wishart.uncorrelated(by_column, len(complete.scatter)))
+        while True:
+            root = inverse_root(posterior["scatter"])
+            mean, precision = wishart.draw(
+                posterior["location"], posterior["count"], posterior["dof"], root, rng
+            )
+            posterior = self._posterior(complete + gaps.sampled(mean, precision, rng))
+            yield {name: value[None] for name, value in posterior.items()}
+
+    def log_predictive(self, hyperparameters: Stack, rows: Table) -> Floats:
+        root = inverse_root(hyperparameters["scatter"])
+        n_matrices = root.shape[0] * root.shape[1]
+        stretch = (1 + 1 / hyperparameters["count"]).reshape(n_matrices, -1, 1)
+        dof = hyperparameters["dof"].reshape(n_matrices, 1, 1)
+        return self._score(rows, hyperparameters["location"], root, stretch=stretch, dof=dof)
+
+    def draw(self, hyperparameters: Stack, which: Positions, rng: np.random.Generator) -> Stack:
+        sets, positions = np.unique(which, return_inverse=True)
+        root = inverse_root(hyperparameters["scatter"][sets])
+        parts = []
+        for some in spans(len(which), 8 * BLOCK_CELLS // max(root[0].size, 1)):
+            location, count, dof = (
+                hyperparameters[name][which[some]] for name in ("location", "count", "dof")
+            )
+            parts.append(self._parameters(*wishart.draw(location, count, dof, root[positions[some]], rng)))
+        return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+    def log_predictive_left_out(self, hyperparameters: Stack, data: Labelled) -> Floats:
+        location, count, dof, scatter = (
+            hyperparameters[name][0] for name in ("location", "count", "dof", "scatter")
+        )
+        root = inverse_root(scatter)
+        ellipsoids = Ellipsoids(location.reshape(len(root), len(location) // len(root), -1), root)
+        between = ellipsoids.complete(np.vstack([location.T, np.ones(len(location))])).reshape(
+            len(location), -1
+        )
+        scores = np.empty((len(data), len(location)))
+        for rows in spans(len(data), 8 * BLOCK_CELLS // max(location.shape)):
+            values, y = data.rows.values[rows], data.y[rows]
+            points = self.scaling.apply(values).T
+            distance = ellipsoids.complete(np.vstack([np.nan_to_num(points), np.ones(len(y))])).reshape(
+                -1, len(y)
+            )
+            own = distance[y, np.arange(len(y))]
+            size = (~np.isnan(points)).sum(axis=0)
+            is_own = np.arange(len(location))[:, None] == y
+            weights, shares = data.weights[rows], is_own | self.is_tied
+            removed = (
+                shares * weights * count[y, 0] / np.maximum(count[y, 0] - weights, self.prior.mean_strength)
+            )
+            scores[rows] = (
+                correlated_left_out(
+                    (
+                        distance * (size > 0),
+                        (distance + own - between[:, y]) / 2 * (size > 0),
+                        own * (size > 0),
+                    ),
+                    ellipsoids.log_determinant[:, 0] * (size > 0),
+                    removed,
+                    count,
+                    np.maximum(count - is_own * weights, self.prior.mean_strength),
+                    np.maximum(dof - shares * weights, self.prior.strength),
+                    size,
+                ).T
+                + self.scaling.log_jacobian(values)[:, None]
+            )
+        return scores
+
+    def _posterior(self, moments: Moments) -> Stack:
+        """``dof`` is that of the predictive Student-t; the Wishart has d - 1 more."""
+        joined = self._with_mean_prior(moments)
+        return {
+            "location": joined.mean,
+            "count": joined.count,
+            "dof": self.prior.strength + moments.per_scatter(moments.count),
+            "scatter": self.prior.strength * self.prior.covariance + joined.scatter,
+        }
+
+    def _powers(self, posterior: Stack) -> Floats:
+        """The power of each diagonal entry of the precision's Cholesky factor in the unconstrained posterior.
+
+        The Wishart gives dof - 2, each mean's density 1, and the Jacobian d + 1, d, ..., 2.
+        """
+        n_means = len(self.classes) if self.is_tied else 1
+        return posterior["dof"] - 2 + n_means + np.arange(len(self.order) + 1, 1, -1)
+
+    def _mode(self, posterior: Stack) -> Floats:
+        # Reversing the features turns the scatter's inverse root into the Cholesky factor of its inverse.
+        backwards = self.order[::-1]
+        root = inverse_root(_reordered(posterior["scatter"], backwards))
+        precision = root.mT @ (self._powers(posterior)[:, ::-1, None] * root)
+        return _reordered(precision, np.argsort(backwards))
+
+    def _log_posterior(self, posterior: Stack, mean: Floats, precision: Floats) -> float:
+        factor = np.linalg.cholesky(_reordered(precision, self.order))
+        moments = Moments(posterior["count"], posterior["location"], posterior["scatter"])
+        log_volume = (self._powers(posterior) * np.log(np.einsum("gii->gi", factor))).sum()
+        return float(log_volume - wishart.squared_distances(moments, mean, precision) / 2)
+
+    def _most_likely(self, moments: Moments) -> tuple[Floats, Any]:
+        count = moments.per_scatter(moments.count)[:, :, None]
+        covariance = np.where(count > 0, ratio(moments.scatter, count), np.eye(len(self.order)))
+        return wishart.floored_inverse(covariance, VARIANCE_FLOOR)
+
+    def _parameters(self, mean: Floats, precision: Floats) -> Stack:
+        in_order = _reordered(precision, self.order)
+        return {"mean": mean, "sorted_precision": in_order[:, 0] if self.is_tied else in_order}
+
+    def _precision(self, parameters: Stack) -> Floats:
+        precision = _reordered(parameters["sorted_precision"], np.argsort(self.order))
+        return precision[:, None] if self.is_tied else precision
+
+    def _score(self, rows: Table, mean: Floats, root: Floats, **tails: Floats) -> Floats:
+        n_sets, n_classes, size = mean.shape
+        n_matrices = n_sets * root.shape[1]
+        centres = mean.reshape(n_matrices, n_classes // root.shape[1], size)
+        scores = correlated_log_density(
+            rows.values, centres, root.reshape(n_matrices, size, size), units=self.units, **tails
+        )
+        return scores.reshape(n_sets, n_classes, len(rows)).mT
+
+    def _describe_spread(self, parameters: Stack, scale: Floats) -> dict[str, Any]:
+        root = inverse_root(self._precision(parameters)) * scale
+        covariance = root.mT @ root
+        if self.is_tied:
+            return {"covariance": (("sample", "feature", "feature_other"), covariance[:, 0])}
+        return {"covariance": (("sample", "label", "feature", "feature_other"), covariance)}
+
+    def _colour(self, parameters: Stack, draw: Positions, y: Positions, noise: Floats) -> Floats:
+        matrices = parameters["sorted_precision"]
+        keys = draw if self.is_tied else draw * len(self.classes) + y
+        by_key = np.argsort(keys, kind="stable")
+        for rows in np.split(by_key, np.flatnonzero(np.diff(keys[by_key])) + 1) if len(keys) else ():
+            precision = matrices[draw[rows[0]]] if self.is_tied else matrices[draw[rows[0]], y[rows[0]]]
+            noise[rows] = noise[rows] @ inverse_root(precision)
+        return noise[:, np.argsort(self.order)]
+
+
+def _reordered(matrices: Floats, order: Positions) -> Floats:
+    return matrices.take(order, axis=-2).take(order, axis=-1)

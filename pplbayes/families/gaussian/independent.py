@@ -1,0 +1,117 @@
+"""Diagonal and spherical covariances. A missing cell only lowers a count, so everything is in closed form."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pplbayes.data.labelled import Labelled
+from pplbayes.data.table import Table
+from pplbayes.families.base import Stack, Step
+from pplbayes.families.gaussian import models
+from pplbayes.families.gaussian.resolved import VARIANCE_FLOOR, ResolvedGaussian, family_name
+from pplbayes.graph.definition import Definition
+from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Positions, spans
+from pplbayes.kernels.gaussian import diagonal_log_density, independent_t_log_density
+from pplbayes.kernels.left_out import independent_left_out
+from pplbayes.kernels.moments import Moments, ratio
+
+
+@dataclass(frozen=True, eq=False)
+class IndependentGaussian(ResolvedGaussian):
+    """Normal-Gamma classes. A spherical class has one precision, a diagonal class one for each feature."""
+
+    @property
+    def is_spherical(self) -> bool:
+        return self.covariance == "spherical"
+
+    @property
+    def definition(self) -> Definition:
+        function = partial(models.independent, self.prior, self.is_spherical)
+        return Definition(family_name(self.covariance), function, False, self.features, self.labels)
+
+    def estimate(self, data: Labelled, *, use_prior: bool) -> Iterator[Step]:
+        moments = self._moments(data)[1]
+        if use_prior:
+            posterior = self._posterior(moments)
+            # Each mean's density adds one to the power of the precision; the Jacobian cancels the Gamma's -1.
+            mean, count = posterior["location"], posterior["dof"] + self._pool(np.ones_like(moments.mean))
+            scatter, findings = posterior["scatter"], ()
+            variance = scatter / count
+        else:
+            mean, count, scatter = moments.mean, self._pool(moments.count), self._pool(moments.scatter)
+            variance = np.where(count > 0, ratio(scatter, count), 1.0)
+            findings = self._likelihood_findings((variance < VARIANCE_FLOOR).any(axis=1), moments)
+            variance = np.maximum(variance, VARIANCE_FLOOR)
+        objective = -0.5 * (count * np.log(variance) + scatter / variance).sum()
+        yield Step(self._parameters(mean[None], 1 / variance[None]), float(objective), findings)
+
+    def log_density(self, parameters: Stack, rows: Table) -> Floats:
+        mean = parameters["mean"]
+        scores = diagonal_log_density(
+            rows.values, _flat(mean), _flat(self._variance(parameters)), units=self.units
+        )
+        return scores.reshape(*mean.shape[:2], len(rows)).mT
+
+    def update(self, data: Labelled, rng: np.random.Generator) -> Iterator[Stack]:
+        yield {name: value[None] for name, value in self._posterior(self._moments(data)[1]).items()}
+
+    def log_predictive(self, hyperparameters: Stack, rows: Table) -> Floats:
+        location, dof = hyperparameters["location"], _flat(hyperparameters["dof"])
+        scatter = _flat(hyperparameters["scatter"] * (1 + 1 / hyperparameters["count"]))
+        score = diagonal_log_density if self.is_spherical else independent_t_log_density
+        scores = score(rows.values, _flat(location), scatter, dof=dof, units=self.units)
+        return scores.reshape(*location.shape[:2], len(rows)).mT
+
+    def draw(self, hyperparameters: Stack, which: Positions, rng: np.random.Generator) -> Stack:
+        location, count, dof, scatter = (
+            hyperparameters[name][which] for name in ("location", "count", "dof", "scatter")
+        )
+        precision = np.maximum(rng.chisquare(dof), 1e-200) / scatter  # a tiny dof can give exactly 0
+        return self._parameters(rng.normal(location, (count * precision) ** -0.5), precision)
+
+    def log_predictive_left_out(self, hyperparameters: Stack, data: Labelled) -> Floats:
+        scores = self.log_predictive(hyperparameters, data.rows)[0]
+        least = self.prior.strength * self.prior.covariance
+        for rows in spans(len(data), BLOCK_CELLS // len(self.columns)):
+            values, y = data.rows.values[rows], data.y[rows]
+            location, count, dof, scatter = (
+                hyperparameters[name][0, y] for name in ("location", "count", "dof", "scatter")
+            )
+            offsets = self.scaling.apply(values) - location
+            own = independent_left_out(offsets, data.weights[rows, None], count, dof, scatter, least)
+            scores[np.arange(rows.start, rows.stop), y] = own + self.scaling.log_jacobian(values)
+        return scores
+
+    def _posterior(self, moments: Moments) -> Stack:
+        joined = self._with_mean_prior(moments)
+        return {
+            "location": joined.mean,
+            "count": joined.count,
+            "dof": self.prior.strength + self._pool(moments.count),
+            "scatter": self.prior.strength * self.prior.covariance + self._pool(joined.scatter),
+        }
+
+    def _pool(self, values: Floats) -> Floats:
+        """Sum over the features that share a precision."""
+        return values.sum(axis=-1, keepdims=True) if self.is_spherical else values
+
+    def _parameters(self, mean: Floats, precision: Floats) -> Stack:
+        return {"mean": mean, "precision": precision[..., 0] if self.is_spherical else precision}
+
+    def _variance(self, parameters: Stack) -> Floats:
+        precision = parameters["precision"][..., None] if self.is_spherical else parameters["precision"]
+        return np.broadcast_to(1 / precision, parameters["mean"].shape)
+
+    def _describe_spread(self, parameters: Stack, scale: Floats) -> dict[str, Any]:
+        return {"variance": (("sample", "label", "feature"), self._variance(parameters) * scale**2)}
+
+    def _colour(self, parameters: Stack, draw: Positions, y: Positions, noise: Floats) -> Floats:
+        return noise * np.sqrt(self._variance(parameters)[draw, y])
+
+
+def _flat(values: Floats) -> Floats:
+    """Make each (set, class) pair a component."""
+    return values.reshape(values.shape[0] * values.shape[1], values.shape[2])
