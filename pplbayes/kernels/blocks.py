@@ -47,14 +47,16 @@ def spans(length: int, step: int) -> list[slice]:
 def map_blocks[Block, Result](work: Callable[[Block], Result], blocks: Sequence[Block]) -> list[Result]:
     """``[work(block) for block in blocks]``. The results do not depend on the number of threads.
 
-    ``work`` must not call ``map_blocks`` itself.
+    A call made while another is running, from ``work`` or from a user's thread, stays on its own thread.
     """
-    if len(blocks) < _FEWEST_FOR_THREADS:
+    if len(blocks) < _FEWEST_FOR_THREADS or not _blas_limit.acquire(blocking=False):
         return [work(block) for block in blocks]
-    with _blas_limit:
+    try:
         threads = min((library.num_threads for library in _blas().lib_controllers), default=1)
         with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
             return list(pool.map(work, blocks))
+    finally:
+        _blas_limit.release()
 
 
 @cache

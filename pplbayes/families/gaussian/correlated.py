@@ -14,11 +14,10 @@ from pplbayes.families.gaussian import models
 from pplbayes.families.gaussian.resolved import VARIANCE_FLOOR, ResolvedGaussian, family_name
 from pplbayes.families.gaussian.summary import gaps_of
 from pplbayes.graph.definition import Definition
-from pplbayes.kernels import wishart
+from pplbayes.kernels import left_out, wishart
 from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Positions, spans
-from pplbayes.kernels.distances import Ellipsoids, inverse_root
+from pplbayes.kernels.distances import inverse_root
 from pplbayes.kernels.gaussian import correlated_log_density
-from pplbayes.kernels.left_out import correlated_left_out
 from pplbayes.kernels.moments import Moments, ratio
 
 
@@ -96,40 +95,14 @@ class CorrelatedGaussian(ResolvedGaussian):
             hyperparameters[name][0] for name in ("location", "count", "dof", "scatter")
         )
         root = inverse_root(scatter)
-        ellipsoids = Ellipsoids(location.reshape(len(root), len(location) // len(root), -1), root)
-        between = ellipsoids.complete(np.vstack([location.T, np.ones(len(location))])).reshape(
-            len(location), -1
-        )
         scores = np.empty((len(data), len(location)))
         for rows in spans(len(data), 8 * BLOCK_CELLS // max(location.shape)):
             values, y = data.rows.values[rows], data.y[rows]
-            points = self.scaling.apply(values).T
-            distance = ellipsoids.complete(np.vstack([np.nan_to_num(points), np.ones(len(y))])).reshape(
-                -1, len(y)
-            )
-            own = distance[y, np.arange(len(y))]
-            size = (~np.isnan(points)).sum(axis=0)
-            is_own = np.arange(len(location))[:, None] == y
-            weights, shares = data.weights[rows], is_own | self.is_tied
-            removed = (
-                shares * weights * count[y, 0] / np.maximum(count[y, 0] - weights, self.prior.mean_strength)
-            )
-            scores[rows] = (
-                correlated_left_out(
-                    (
-                        distance * (size > 0),
-                        (distance + own - between[:, y]) / 2 * (size > 0),
-                        own * (size > 0),
-                    ),
-                    ellipsoids.log_determinant[:, 0] * (size > 0),
-                    removed,
-                    count,
-                    np.maximum(count - is_own * weights, self.prior.mean_strength),
-                    np.maximum(dof - shares * weights, self.prior.strength),
-                    size,
-                ).T
-                + self.scaling.log_jacobian(values)[:, None]
-            )
+            scaled = self.scaling.apply(values)
+            products, size = left_out.products(scaled, y, location, root), (~np.isnan(scaled)).sum(axis=1)
+            weights = data.weights[rows] * (size > 0)  # an empty row was never counted
+            scores[rows] = left_out.correlated_left_out(products, y, weights, size, count, dof).T
+            scores[rows] += self.scaling.log_jacobian(values)[:, None]
         return scores
 
     def _posterior(self, moments: Moments) -> Stack:

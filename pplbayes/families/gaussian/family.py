@@ -61,15 +61,15 @@ class Gaussian(Family):
         settings = self.prior or GaussianPrior()
         is_tuned = np.zeros(len(Prior._fields), dtype=bool)
         if needs_prior and scaling.used.any():
-            prior = choose_prior(settings, self.covariance, data, summary, scaling)
+            prior = choose_prior(settings, self.covariance, data, scaling, order)
             tunable = {"mean_strength", "strength"}
-            if self.covariance == "full" and settings.covariance is None:
-                tunable.add("shrinkage")
+            if settings.covariance is None:
+                tunable |= {"inflation", "shrinkage"} if self.covariance == "full" else {"inflation"}
             is_tuned[:] = [name in tunable and getattr(settings, name) is None for name in Prior._fields]
         else:
             size = len(order)
             spread = {"diagonal": np.ones(size), "spherical": np.ones(1)}.get(self.covariance)
-            prior = Prior(np.zeros(size), 1.0, np.eye(size) if spread is None else spread, 3.0, 1.0)
+            prior = Prior(np.zeros(size), 1.0, np.eye(size) if spread is None else spread, 3.0, 1.0, 1.0)
         return self._type(data.rows.columns, data.classes, scaling, self.covariance, prior, order, is_tuned)
 
     def restore(

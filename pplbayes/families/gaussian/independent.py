@@ -28,8 +28,12 @@ class IndependentGaussian(ResolvedGaussian):
         return self.covariance == "spherical"
 
     @property
+    def _prior_dof(self) -> float:
+        return self.prior.strength * (max(len(self.order), 1) if self.is_spherical else 1)
+
+    @property
     def definition(self) -> Definition:
-        function = partial(models.independent, self.prior, self.is_spherical)
+        function = partial(models.independent, self.prior, self._prior_dof, self.is_spherical)
         return Definition(family_name(self.covariance), function, False, self.features, self.labels)
 
     def estimate(self, data: Labelled, *, use_prior: bool) -> Iterator[Step]:
@@ -74,7 +78,7 @@ class IndependentGaussian(ResolvedGaussian):
 
     def log_predictive_left_out(self, hyperparameters: Stack, data: Labelled) -> Floats:
         scores = self.log_predictive(hyperparameters, data.rows)[0]
-        least = self.prior.strength * self.prior.covariance
+        least = self._prior_dof * self.prior.covariance
         for rows in spans(len(data), BLOCK_CELLS // len(self.columns)):
             values, y = data.rows.values[rows], data.y[rows]
             location, count, dof, scatter = (
@@ -90,8 +94,8 @@ class IndependentGaussian(ResolvedGaussian):
         return {
             "location": joined.mean,
             "count": joined.count,
-            "dof": self.prior.strength + self._pool(moments.count),
-            "scatter": self.prior.strength * self.prior.covariance + self._pool(joined.scatter),
+            "dof": self._prior_dof + self._pool(moments.count),
+            "scatter": self._prior_dof * self.prior.covariance + self._pool(joined.scatter),
         }
 
     def _pool(self, values: Floats) -> Floats:

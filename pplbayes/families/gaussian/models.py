@@ -26,13 +26,13 @@ def tied(prior: Prior, order: Positions, x: Any, y: Any) -> None:
     pm.MvNormal("x", mean[y], cov=covariance, observed=x)
 
 
-def independent(prior: Prior, is_spherical: bool, x: Any) -> None:
+def independent(prior: Prior, dof: float, is_spherical: bool, x: Any) -> None:
     import pymc as pm
 
-    strength = pm.Data("prior_strength", np.float64(prior.strength))
+    nu = pm.Data("prior_dof", np.float64(dof))
     variance = pm.Data("prior_variance", prior.covariance[0] if is_spherical else prior.covariance)
     dims = None if is_spherical else "feature"
-    precision = pm.Gamma("precision", strength / 2, strength * variance / 2, dims=dims)
+    precision = pm.Gamma("precision", nu / 2, nu * variance / 2, dims=dims)
     center, mean_strength = _mean_prior(prior)
     mean = pm.Normal("mean", center, (mean_strength * precision) ** -0.5, dims="feature")
     pm.Normal("x", mean, precision**-0.5, observed=x)

@@ -22,7 +22,8 @@ class GaussianPrior:
         precision ~ Wishart(strength + d - 1, (strength · covariance)⁻¹)
         mean      ~ Normal(mean, (mean_strength · precision)⁻¹)
 
-    and a diagonal or spherical precision is Gamma(strength / 2, strength · variance / 2).
+    A diagonal precision is Gamma(ν / 2, ν · variance / 2) with ν = strength; a spherical one has
+    ν = d · strength.
 
     Parameters
     ----------
@@ -39,6 +40,8 @@ class GaussianPrior:
     shrinkage
         When ``covariance`` is left out it is the pooled covariance of the classes, with its correlations
         multiplied by ``1 - shrinkage``. Between 0 and 1.
+    inflation
+        When ``covariance`` is left out, the factor by which that pooled covariance is widened.
 
     Examples
     --------
@@ -51,20 +54,22 @@ class GaussianPrior:
     covariance: Any = None
     strength: float | None = None
     shrinkage: float | None = None
+    inflation: float | None = None
 
     def __post_init__(self) -> None:
-        for name in ("mean_strength", "strength"):
+        for name in ("mean_strength", "strength", "inflation"):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, Real) and 0 < float(value) < np.inf):
-                raise PplbayesError(f"The prior's {name} is {value!r}; it must be a positive number of rows.")
-        if self.shrinkage is not None:
-            if not (isinstance(self.shrinkage, Real) and 0 <= float(self.shrinkage) <= 1):
-                raise PplbayesError(f"The prior's shrinkage is {self.shrinkage!r}; it must be from 0 to 1.")
-            if self.covariance is not None:
-                raise PplbayesError(
-                    "The prior's shrinkage applies to a covariance taken from the data. "
-                    "Give covariance or shrinkage, not both."
-                )
+                raise PplbayesError(f"The prior's {name} is {value!r}; it must be a positive number.")
+        if self.shrinkage is not None and not (
+            isinstance(self.shrinkage, Real) and 0 <= float(self.shrinkage) <= 1
+        ):
+            raise PplbayesError(f"The prior's shrinkage is {self.shrinkage!r}; it must be from 0 to 1.")
+        if self.covariance is not None and (self.shrinkage is not None or self.inflation is not None):
+            raise PplbayesError(
+                "The prior's shrinkage and inflation shape a covariance taken from the data. "
+                "Leave them out when you give the covariance."
+            )
 
 
 class Prior(NamedTuple):
@@ -75,6 +80,7 @@ class Prior(NamedTuple):
     covariance: Floats
     strength: float
     shrinkage: float
+    inflation: float
 
 
 def scaled_mean(settings: GaussianPrior, columns: tuple[str, ...], scaling: Scaling) -> Floats:
