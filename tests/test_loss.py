@@ -72,6 +72,7 @@ def test_take_selects_rows_of_a_per_row_loss():
         (frame([[0, 5], [1, 0]], ["bad", "bad"]), "'bad' twice"),
         (frame([[0, 5], [1, 0]], columns=["bad", "bad"]), "'bad' twice"),
         (frame([[0, 5], [1, 0]], columns=["bad", "Good "]), "nearly.*Did you mean 'good'"),
+        (frame([[0, 5], [1, 0]], columns=["bad", "goood"]), "nearly.*Did you mean 'good'"),
         (frame([[0, 5], [1, 0]], ["lend", "refuse"]), "rows .* must be the true classes"),
         (frame([[0, None], [1, 0]]).astype("Int64"), "is nan"),
     ],

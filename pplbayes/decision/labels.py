@@ -1,13 +1,13 @@
 """Matching the labels in a loss or a prior to the classes."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pplbayes.data.spelling import suggestion
 from pplbayes.errors import DataError, listing
 
 
@@ -27,21 +27,6 @@ def positions(labels: list[Any], classes: list[Any]) -> NDArray[np.intp]:
     """Each label's position among the classes, or -1."""
     lookup = {label: position for position, label in enumerate(classes)}
     return np.array([lookup.get(label, -1) for label in labels], dtype=np.intp)
-
-
-def spelling(label: Any) -> str:
-    """What is left of a label without its type, letter case and outer spaces."""
-    return str(label).strip().casefold().removesuffix(".0")
-
-
-def suggestion(label: Any, classes: list[Any]) -> str:
-    """A sentence that names the class which ``label`` was probably meant to be, if there is one."""
-    spellings = {spelling(known): known for known in classes}
-    for match in get_close_matches(spelling(label), spellings, n=1, cutoff=0.75):
-        known = spellings[match]
-        same_type = isinstance(known, str) == isinstance(label, str)
-        return f" Did you mean {known!r}{'' if same_type else f' (of type {type(known).__name__})'}?"
-    return ""
 
 
 def refuse_unknown(labels: list[Any], classes: list[Any], owner: str, advice: str = "") -> None:

@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from pplbayes.data.spelling import spelling, suggestion
 from pplbayes.decision.labels import (
     class_order,
     plain,
     positions,
     refuse_repeats,
     refuse_unknown,
-    spelling,
-    suggestion,
 )
 from pplbayes.decision.loss import REJECT, Loss
 from pplbayes.errors import DataError, listing
@@ -164,8 +163,10 @@ def _check_actions(actions: list[Any], labels: list[Any]) -> None:
     refuse_repeats(actions, "The loss")
     spellings = {spelling(label) for label in labels}
     others = [action for action, at in zip(actions, positions(actions, labels), strict=True) if at < 0]
+    # Where only some classes are actions, one that resembles a class left out is taken for a slip.
+    left_out = [label for label in labels if label not in actions] if len(others) < len(actions) else []
     for action in others:
-        if spelling(action) in spellings:
+        if spelling(action) in spellings or suggestion(action, left_out):
             raise DataError(
                 f"The action {action!r} in the loss is nearly, but not exactly, a class."
                 f"{suggestion(action, labels)} If it is another action, give it another name."

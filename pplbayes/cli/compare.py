@@ -1,0 +1,134 @@
+"""``pplbayes compare``"""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from pplbayes.cli import console, options
+from pplbayes.cli.options import COLUMNS, MODEL, option
+from pplbayes.cli.paths import check_output
+from pplbayes.errors import FitError, PplbayesError
+
+if TYPE_CHECKING:
+    from pplbayes.evaluation import Comparison
+
+_EVALUATION = "Evaluation"
+_FOLDS = 5
+
+
+def compare(
+    data: options.Data,
+    label: options.Label,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The HTML report to write.")],
+    drop: options.Drop = None,
+    ids: options.Ids = None,
+    group: Annotated[
+        str | None, option(COLUMNS, "Rows that share a value here stay in one fold.", metavar="COL")
+    ] = None,
+    model: Annotated[
+        list[str] | None,
+        option(MODEL, f"{options.MODEL_CHOICES}; repeatable.", metavar="NAME", show_default="gaussian"),
+    ] = None,
+    inference: Annotated[
+        list[str] | None,
+        option(MODEL, "ml, mode or posterior; repeatable.", metavar="METHOD", show_default="all three"),
+    ] = None,
+    sampler: options.Sampler = None,
+    draws: options.Draws = None,
+    chains: options.Chains = None,
+    tune: options.Tune = None,
+    target_accept: options.TargetAccept = None,
+    seed: options.Seed = 0,
+    cv: Annotated[
+        int | None, option(_EVALUATION, "Number of folds.", min=2, metavar="N", show_default=str(_FOLDS))
+    ] = None,
+    test: Annotated[
+        Path | None, option(_EVALUATION, "Score on this labelled file instead of on folds.", metavar="FILE")
+    ] = None,
+    baselines: Annotated[bool, option(_EVALUATION, "Add logistic regression and the prior alone.")] = True,
+    curves: Annotated[bool, option(_EVALUATION, "Compute learning curves, which takes more fits.")] = True,
+    jobs: Annotated[int, option(_EVALUATION, "Worker processes; -1 uses every core.", metavar="N")] = 1,
+    loss: options.LossFile = None,
+    reject_cost: options.RejectCost = None,
+    class_prior: options.ClassPrior = None,
+    label_case: options.LabelCase = "check",
+    encoding: options.Encoding = "utf-8",
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+) -> None:
+    """Score models under each inference method on held-out rows, and write a report."""
+    import pplbayes as pb
+    from pplbayes.cli import inputs, models
+
+    specs = model or ["gaussian"]
+    check_output(out, [data, test, loss, *map(models.model_file, specs)])
+    if test and cv:
+        raise PplbayesError("Give --test or --cv, not both: a test file takes the place of the folds.")
+    if jobs == 0:
+        raise PplbayesError("--jobs must be 1 or more, or -1 for every core.")
+    methods = models.inference_methods(
+        inference or ["ml", "mode", "posterior"],
+        sampler=sampler,
+        draws=draws,
+        chains=chains,
+        tune=tune,
+        target_accept=target_accept,
+    )
+    form = inputs.file_format(encoding, separator, decimal)
+    training = inputs.read_training(data, form, label, label_case, drop, ids, group)
+    held_out = inputs.read_test(test, form, training, label_case, ids) if test else None
+    costs = None
+    if loss or reject_cost is not None:
+        costs = inputs.read_loss(loss, form, training.classes, reject_cost)
+
+    result = pb.compare(
+        training.X,
+        training.y,
+        class_prior=inputs.parse_class_prior(class_prior, training.classes),
+        models=models.load_models(specs),
+        inference=methods,
+        cv=cv or _FOLDS,
+        loss=costs.without_reject() if costs and loss else None,
+        reject_cost=reject_cost,
+        groups=None if test else training.groups,
+        test=held_out,
+        baselines=baselines,
+        sizes="auto" if curves else None,
+        n_jobs=jobs,
+        random_state=seed,
+    )
+    _show_problems(result)
+    if all(arm in result.failures for arm in result.table.index):
+        raise FitError("Every model failed, so there is no report.")
+    _show_results(result, with_risk=costs is not None)
+    result.to_html(out, title=data.name)
+    console.say(f"\nWrote the report to {out}")
+
+
+def _show_problems(result: "Comparison") -> None:
+    """Each failure and finding once, with the arms that it concerns."""
+    reasons, findings = defaultdict(list), defaultdict(list)
+    for arm, reason in result.failures.items():
+        reasons[reason].append(" ".join(arm))
+    for arm, found in result.findings.items():
+        for finding in dict.fromkeys(found):
+            findings[finding].append(" ".join(arm))
+    for finding, arms in findings.items():
+        console.show_finding(finding, ", ".join(arms))
+    for reason, arms in reasons.items():
+        console.warn(f"{', '.join(arms)} failed: {reason}")
+
+
+def _show_results(result: "Comparison", *, with_risk: bool) -> None:
+    scores = ["risk"] * with_risk + ["log_loss", "error", "brier"]
+    rows = [
+        [*arm, *("failed" if arm in result.failures else f"{value:.4f}" for value in values)]
+        for arm, *values in result.table[scores].itertuples()
+    ]
+    console.say()
+    console.show_table(["model", "inference", *scores], rows, text_columns=2)
+    console.say()
+    for sentence in result.verdict:
+        console.say(sentence)

@@ -1,0 +1,186 @@
+"""Files and options as the tables, losses and priors that the library takes."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pplbayes.cli import console
+from pplbayes.data import files
+from pplbayes.data.files import Format, Sheet
+from pplbayes.data.spelling import meant
+from pplbayes.decision import Loss, as_class_prior, as_loss
+from pplbayes.decision.labels import refuse_repeats
+from pplbayes.errors import DataError, listing
+
+_PRIOR_ENTRY = r"\s*(.+?)\s*=\s*([0-9]*\.?[0-9]+(?:[eE]-?[0-9]+)?)\s*(?:[,;]|$)"
+_COUNTER_ROWS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    X: pd.DataFrame
+    y: pd.Series
+    groups: pd.Series | None
+
+    @property
+    def classes(self) -> list[Any]:
+        return sorted(self.y.unique().tolist())
+
+
+def file_format(encoding: str, separator: str | None, decimal: str | None) -> Format:
+    separator = "\t" if separator in ("tab", r"\t") else separator
+    if separator is not None and (len(separator) != 1 or separator in '"\r\n'):
+        raise DataError(f"--separator must be one character, such as ';', or 'tab'; not {separator!r}.")
+    return Format(encoding, separator, decimal)
+
+
+def open_sheet(path: Path, form: Format, known_columns: Sequence[str]) -> Sheet:
+    sheet = files.read_sheet(path, form, files.header_naming(known_columns))
+    for note in sheet.notes:
+        console.note(note)
+    return sheet
+
+
+def named_columns(sheet: Sheet, names: Sequence[str] | None, option: str) -> list[str]:
+    """The columns of a repeatable option, which also takes several names joined by commas."""
+    parts = [part for name in names or () for part in ([name] if sheet.find(name) else name.split(","))]
+    return list(dict.fromkeys(sheet.column(part, f"given as {option}") for part in parts))
+
+
+def read_training(
+    path: Path,
+    form: Format,
+    label: str,
+    case: files.LabelCase,
+    drop: Sequence[str] | None,
+    ids: Sequence[str] | None,
+    group: str | None = None,
+) -> Training:
+    """Every column that no option names is a feature."""
+    sheet = open_sheet(path, form, [label])
+    label = sheet.column(label, "given as --label")
+    id_columns = named_columns(sheet, ids, "--id")
+    group = group and sheet.column(group, "given as --group")
+    aside = {*named_columns(sheet, drop, "--drop"), *id_columns, group}
+    if label in aside:
+        raise DataError(f"Column {label!r} is the label, so it cannot also be a --drop, --id or --group.")
+    features = [name for name in sheet.cells.columns if name != label and name not in aside]
+    for name in [name for name in sheet.unnamed if name in features]:
+        if name != sheet.cells.columns[0]:
+            raise DataError(f"In {path}, {name} has values but no name. Name it, or add --drop '{name}'.")
+        console.note(f"{path}: the first column has no name, so it is taken for row names and ignored.")
+        features.remove(name)
+    if not features:
+        raise DataError(f"{path} has no feature: every column is the label or is left out.")
+
+    y = files.read_labels(sheet, label, case)
+    X = files.read_numbers(sheet, features, droppable=True)
+    _point_out_suspects(X, y)
+    groups = read_groups(sheet, group) if group else None
+    if id_columns:
+        X.index = y.index = row_names(sheet, id_columns)
+    training = Training(X, y, groups)
+    gaps = int(X.isna().to_numpy().sum())
+    console.note(
+        f"{path}: {console.counted(len(X), 'row')}, {console.counted(len(features), 'feature')}, "
+        f"{console.counted(len(training.classes), 'class')} ({listing(training.classes)})"
+        + (f", {console.counted(gaps, 'missing cell')}." if gaps else ".")
+    )
+    return training
+
+
+def read_features(sheet: Sheet, columns: Sequence[str]) -> pd.DataFrame:
+    """The columns that a model was fitted on, under the model's names and in its order."""
+    found = [sheet.find(name) for name in columns]
+    # A model may use both 'T' and 't', and then neither can stand in for the other.
+    taken = {None, *columns}
+    absent = [name for name, match in zip(columns, found, strict=True) if match != name and match in taken]
+    if absent:
+        raise DataError(
+            f"{sheet.path} lacks the column {listing(absent)}, which the model uses. Its header has "
+            f"{listing(sheet.cells.columns, 12)}. If a column was not measured, add it with empty cells."
+        )
+    return files.read_numbers(sheet, [name for name in found if name]).set_axis(list(columns), axis="columns")
+
+
+def read_labelled(
+    sheet: Sheet, columns: Sequence[str], label: str, case: files.LabelCase, classes: Sequence[Any]
+) -> tuple[pd.DataFrame, pd.Series]:
+    """More rows, with the features and classes of those already known."""
+    y = files.read_labels(sheet, sheet.column(label, "the label"), case, classes)
+    return read_features(sheet, columns), y
+
+
+def read_test(
+    path: Path, form: Format, training: Training, case: files.LabelCase, ids: Sequence[str] | None
+) -> tuple[pd.DataFrame, pd.Series]:
+    label = str(training.y.name)
+    sheet = open_sheet(path, form, [label])
+    X, y = read_labelled(sheet, list(training.X.columns), label, case, training.classes)
+    X.index = y.index = row_names(sheet, named_columns(sheet, ids, "--id"))
+    if training.groups is not None:
+        groups = read_groups(sheet, sheet.column(str(training.groups.name), "given as --group"))
+        if shared := groups[groups.isin(training.groups)].unique().tolist():
+            console.warn(f"The group {listing(shared)} is in both files, so the test scores may be too good.")
+    return X, y
+
+
+def read_groups(sheet: Sheet, column: str) -> pd.Series:
+    groups = sheet.cells[column]
+    for line in groups.index[groups == ""]:
+        raise DataError(f"{sheet.place(line, column)}: the group is empty. Every row needs one.")
+    return groups
+
+
+def row_names(sheet: Sheet, id_columns: Sequence[str]) -> pd.Index:
+    """What messages and reports call each row: its --id cells, or else its line."""
+    if not id_columns:
+        return sheet.cells.index
+    first, *others = (sheet.cells[name] for name in id_columns)
+    return pd.Index(first.str.cat(others, sep=" ") if others else first, name=" ".join(id_columns))
+
+
+def read_loss(
+    path: Path | None, form: Format, classes: Sequence[Any], reject_cost: float | None, default: Any = None
+) -> Loss:
+    """The loss in force, which is said back so that a transposed matrix gets noticed."""
+    costs = default if path is None else files.read_loss(path, classes, replace(form, separator=None))
+    loss = as_loss(costs, pd.Series(classes).to_numpy(), reject_cost)
+    console.note("Loss: " + "\n      ".join(loss.in_words()))
+    return loss
+
+
+def parse_class_prior(text: str | None, classes: Sequence[Any]) -> dict[Any, float] | None:
+    if text is None:
+        return None
+    if text.lower() in ("equal", "uniform"):
+        return dict.fromkeys(classes, 1 / len(classes))
+    entries = re.findall(_PRIOR_ENTRY, text)
+    if not entries or re.sub(_PRIOR_ENTRY, "", text).strip():
+        example = ",".join(f"{label}={1 / len(classes):.3g}" for label in classes[:3]) + ",..." * (
+            len(classes) > 3
+        )
+        raise DataError(f"--class-prior takes 'equal', or every probability, as in {shlex.quote(example)}")
+    labels = [meant(name, classes) for name, _ in entries]
+    refuse_repeats(labels, "--class-prior")
+    prior = {label: float(value) for label, (_, value) in zip(labels, entries, strict=True)}
+    as_class_prior(prior, pd.Series(classes).to_numpy())
+    return prior
+
+
+def _point_out_suspects(X: pd.DataFrame, y: pd.Series) -> None:
+    for name in X:
+        if len(X) >= _COUNTER_ROWS and (np.diff(X[name]) == 1).all():
+            console.warn(
+                f"Column {name!r} counts the rows, yet is a feature. If the rows are sorted, it gives "
+                f"the class away. To leave it out, add: --id {shlex.quote(str(name))}"
+            )
+    for label in y.unique():
+        if str(label).lower() in files.MISSING:
+            console.note(f"The label {label!r} is read as a class of its own, not as a missing value.")
