@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from pplbayes import __version__
 from pplbayes.cli import console
 from pplbayes.cli.compare import compare
 from pplbayes.cli.fit import fit
@@ -27,9 +28,7 @@ for command in (compare, fit, predict):
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
-
-        console.say(f"pplbayes {version('pplbayes')}")
+        console.say(f"pplbayes {__version__}")
         raise typer.Exit
 
 

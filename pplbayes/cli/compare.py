@@ -9,7 +9,7 @@ import typer
 from pplbayes.cli import console, options
 from pplbayes.cli.options import COLUMNS, MODEL, option
 from pplbayes.cli.paths import check_output
-from pplbayes.errors import FitError, PplbayesError
+from pplbayes.errors import PplbayesError
 
 if TYPE_CHECKING:
     from pplbayes.evaluation import Comparison
@@ -90,9 +90,8 @@ def compare(
         models=models.load_models(specs),
         inference=methods,
         cv=cv or _FOLDS,
-        loss=costs.without_reject() if costs and loss else None,
-        reject_cost=reject_cost,
-        groups=None if test else training.groups,
+        loss=costs,
+        groups=training.groups,
         test=held_out,
         baselines=baselines,
         sizes="auto" if curves else None,
@@ -100,8 +99,6 @@ def compare(
         random_state=seed,
     )
     _show_problems(result)
-    if all(arm in result.failures for arm in result.table.index):
-        raise FitError("Every model failed, so there is no report.")
     _show_results(result, with_risk=costs is not None)
     result.to_html(out, title=data.name)
     console.say(f"\nWrote the report to {out}")

@@ -119,16 +119,14 @@ def read_labelled(
 
 def read_test(
     path: Path, form: Format, training: Training, case: files.LabelCase, ids: Sequence[str] | None
-) -> tuple[pd.DataFrame, pd.Series]:
+) -> tuple[pd.DataFrame, pd.Series, pd.Series | None]:
     label = str(training.y.name)
     sheet = open_sheet(path, form, [label])
     X, y = read_labelled(sheet, list(training.X.columns), label, case, training.classes)
     X.index = y.index = row_names(sheet, named_columns(sheet, ids, "--id"))
-    if training.groups is not None:
-        groups = read_groups(sheet, sheet.column(str(training.groups.name), "given as --group"))
-        if shared := groups[groups.isin(training.groups)].unique().tolist():
-            console.warn(f"The group {listing(shared)} is in both files, so the test scores may be too good.")
-    return X, y
+    if training.groups is None:
+        return X, y, None
+    return X, y, read_groups(sheet, sheet.column(str(training.groups.name), "given as --group"))
 
 
 def read_groups(sheet: Sheet, column: str) -> pd.Series:

@@ -11,7 +11,7 @@ from pplbayes.cli.mistakes import MODEL_MODULE
 from pplbayes.data.spelling import suggestion
 from pplbayes.errors import ModelError, PplbayesError, listing
 from pplbayes.families.base import Family
-from pplbayes.inference import as_inference
+from pplbayes.inference.methods import METHODS
 
 _COVARIANCES: dict[str, Any] = {
     "gaussian": "full",
@@ -81,7 +81,14 @@ def _from_file(path: Path, function: str) -> Family:
 def inference_methods(names: Sequence[str], **sampling: Any) -> list[Any]:
     """The methods named, with the ``sampling`` options that were given applied to the posterior."""
     given = {name: value for name, value in sampling.items() if value is not None}
-    methods = [as_inference(name) for name in dict.fromkeys(name.lower() for name in names)]
-    if given and all(method.name != "posterior" for method in methods):
+    wanted = dict.fromkeys(name.lower() for name in names)
+    for name in [name for name in wanted if name not in METHODS]:
+        hint = {"map": " MAP names the decision rule; to plug in the posterior mode, use mode."}.get(name)
+        if name in ("nuts", "laplace", "advi"):
+            hint = f" For that sampler, use --inference posterior --sampler {name}."
+        raise PplbayesError(
+            f"--inference takes {listing(METHODS)}, not {name!r}.{hint or suggestion(name, METHODS)}"
+        )
+    if given and "posterior" not in wanted:
         raise PplbayesError(f"--{next(iter(given)).replace('_', '-')} applies only to --inference posterior.")
-    return [pb.Posterior(**given) if method.name == "posterior" else method for method in methods]
+    return [pb.Posterior(**given) if name == "posterior" else METHODS[name]() for name in wanted]

@@ -25,9 +25,9 @@ Sampler = Annotated[
     Literal["auto", "nuts", "laplace", "advi"] | None,
     option(MODEL, "auto (exact if possible, otherwise NUTS), nuts, laplace or advi.", metavar="NAME"),
 ]
-Draws = Annotated[int | None, option(MODEL, "Posterior draws in each chain.", min=1, metavar="N")]
-Chains = Annotated[int | None, option(MODEL, "Number of chains.", min=1, metavar="N")]
-Tune = Annotated[int | None, option(MODEL, "Warm-up steps in each chain.", min=1, metavar="N")]
+Draws = Annotated[int | None, option(MODEL, "Posterior draws in each chain.", metavar="N")]
+Chains = Annotated[int | None, option(MODEL, "Number of chains.", metavar="N")]
+Tune = Annotated[int | None, option(MODEL, "Warm-up steps in each chain.", metavar="N")]
 TargetAccept = Annotated[
     float | None, option(MODEL, "NUTS acceptance rate; raise it against divergences.", metavar="RATE")
 ]

@@ -46,5 +46,5 @@ def predict(
     prior = inputs.parse_class_prior(class_prior, classes)
     costs = inputs.read_loss(loss, form, classes, reject_cost, default=clf.loss)
 
-    joint = clf.predict_joint(X).with_prior(prior)
+    joint = clf.predict_joint(X, class_prior=prior)
     predictions.write(joint, costs, sheet.cells[id_columns], out, with_flags=flags)

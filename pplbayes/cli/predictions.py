@@ -9,14 +9,10 @@ import pplbayes as pb
 from pplbayes.classifier import BayesClassifier
 from pplbayes.cli import console, inputs, models
 from pplbayes.data.files import Format, Sheet, write_csv
-from pplbayes.decision import Joint, Loss
+from pplbayes.decision import FLAGS, Joint, Loss
 from pplbayes.errors import DataError, StorageError, listing
 from pplbayes.storage import atomic_path, read_header
 
-_FLAG_MEANINGS = {
-    "impossible": "cannot come from any class under this model, and got the class prior",
-    "unreliable": "got probabilities that the posterior draws could not pin down",
-}
 _MOST_ROWS_NAMED = 20
 
 
@@ -46,7 +42,7 @@ def rows_to_predict(
     used = {sheet.find(name) for name in clf.columns_}
     if needed := [name for name in dropped if name in used]:
         raise DataError(f"--drop names {listing(needed)}, which the model uses. Fit it again without that.")
-    written = {"action", "risk", *_FLAG_MEANINGS, *(f"p_{label}" for label in clf.classes_)}
+    written = {"action", "risk", *FLAGS, *(f"p_{label}" for label in clf.classes_)}
     if clashes := [name for name in id_columns if name in written]:
         raise DataError(f"The --id column {listing(clashes)} has the name of an output column. Rename it.")
     if unused := [name for name in sheet.cells.columns if name not in {*used, *id_columns, *dropped}]:
@@ -56,7 +52,7 @@ def rows_to_predict(
 
 def write(joint: Joint, loss: Loss, ids: pd.DataFrame, out: Path, *, with_flags: bool) -> None:
     decided = joint.decide(loss)
-    flagged = decided.select_dtypes("bool").drop(columns="action", errors="ignore")
+    flagged = decided[[*joint.flags, "impossible"]]
     proba = pd.DataFrame(joint.proba, columns=[f"p_{label}" for label in joint.classes])
     parts = [ids, decided[["action", "risk"]], proba, *([flagged] if with_flags else [])]
     with atomic_path(out) as path:
@@ -72,7 +68,7 @@ def write(joint: Joint, loss: Loss, ids: pd.DataFrame, out: Path, *, with_flags:
     for flag in flagged.columns[flagged.any()]:
         rows = decided.index[flagged[flag]]
         console.warn(
-            f"{len(rows):,} of {len(decided):,} rows {_FLAG_MEANINGS.get(flag, f'are flagged {flag}')}: "
+            f"{len(rows):,} of {len(decided):,} rows {FLAGS[flag]}: "
             f"{rows.name} {listing(rows, _MOST_ROWS_NAMED)}."
             + ("" if with_flags else " Add --flags to mark them in the file.")
         )

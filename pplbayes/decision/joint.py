@@ -13,6 +13,12 @@ from pplbayes.decision import normalise
 from pplbayes.decision.parse import as_class_prior, as_loss
 from pplbayes.errors import DataError
 
+# What each flag says of the rows that carry it.
+FLAGS = {
+    "impossible": "are impossible under every class, and get the class prior",
+    "unreliable": "have class probabilities that the posterior draws do not pin down",
+}
+
 
 @dataclass(frozen=True, eq=False)
 class Joint:

@@ -17,7 +17,7 @@ type Record = tuple[int, list[str]]  # the line on which a row starts, and its c
 
 _SEPARATORS = ",;\t|"
 _HEAD_ROWS = 100
-_BLOCK_CELLS = 1 << 20
+_BLOCK_CELLS = 1 << 18
 _NOT_TEXT = {".xlsx", ".xlsm", ".xls", ".ods", ".numbers", ".parquet", ".feather", ".nc", ".gz", ".zip"}
 _ENCODING_ADVICE = (
     "Save it as CSV in UTF-8, or name its encoding: Excel on Windows writes --encoding cp1252, "
