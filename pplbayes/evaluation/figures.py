@@ -1,0 +1,149 @@
+"""The ``plot_*`` methods of a comparison: each gathers plain tables and hands them to ``pplbayes.report``."""
+
+from copy import copy
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from pplbayes import report
+from pplbayes.data.table import as_table
+from pplbayes.errors import PplbayesError, listing
+from pplbayes.evaluation import regions
+from pplbayes.evaluation.arms import Arm, Key, rule_pairs
+from pplbayes.evaluation.costs import best_constant_action, cost_sweep
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from pplbayes.evaluation.comparison import Comparison
+
+_CHECKED_ROWS = 500
+_EXACT_DRAWS = 100  # for each chain; an exact posterior could give any number
+_PREDICTIVE_DRAWS = 20
+
+
+def differences(self: "Comparison", metric: str | None = None) -> Figure:
+    """Paired differences with their intervals, by default on the metric that ranks the arms."""
+    metric = metric or self.metric
+    rows = self.differences[self.differences["metric"] == metric]
+    if rows.empty:
+        raise PplbayesError(f"No two arms can be compared on {metric!r}; see the table `differences`.")
+    return report.plot_differences(rows, metric)
+
+
+def risk(self: "Comparison") -> Figure:
+    """Each arm's claimed and incurred risk, beside the best constant action's."""
+    scores = self.scores[self.best]
+    constant = scores.weights @ scores.costs[:, best_constant_action(scores)]
+    return report.plot_risk(self.table.loc[list(self.scores)], float(constant))
+
+
+def cost_ratio(self: "Comparison") -> Figure:
+    """Each arm's cost, relative to the best constant action's, as the dearest mistake's cost is varied."""
+    sweep = cost_sweep(self.scores)
+    if sweep is None:
+        raise PplbayesError("This loss has no two costs to set against each other.")
+    return report.plot_cost_ratio(sweep.relative_cost, sweep.stated_ratio)
+
+
+def learning_curves(self: "Comparison", metrics: list[str] | None = None) -> Figure:
+    """Scores against training rows per class; ``metrics`` are columns of ``learning_curves``."""
+    if self.subset_scores.empty:
+        raise PplbayesError("No learning curves were computed. Give compare() some sizes, in rows per class.")
+    usual = ["risk", "log_loss"] if self.has_loss else ["log_loss", "error"]
+    metrics = metrics or [metric for metric in usual if self.table[metric].notna().any()]
+    return report.plot_learning_curves(self.learning_curves, metrics)
+
+
+def reliability(self: "Comparison") -> Figure:
+    """Observed frequency against claimed probability, for each arm that gives probabilities."""
+    repeats = len(self.sample.row) / len(np.unique(self.sample.row))
+    bins = {
+        arm.key: self.scores[arm.key].reliability(repeats) for arm in self.arms if arm.gives_probabilities
+    }
+    if not bins:
+        raise PplbayesError("No arm gives probabilities.")
+    return report.plot_reliability(pd.concat(bins, names=["model", "inference"]).reset_index(), claim(self))
+
+
+def claim(result: "Comparison") -> str:
+    """What the probabilities in a reliability diagram are of."""
+    classes = result.loss.classes
+    return f"of {listing(classes[1:])}" if len(classes) == 2 else "of the most probable class"
+
+
+def confusion(self: "Comparison", arms: list[Key | str] | None = None) -> Figure:
+    """Confusion matrices of ``arms``: by default all, or with many classes the best and its counterpart."""
+    chosen = [self.find(arm) for arm in arms] if arms else self.arms
+    if not arms and (len(self.loss.classes) > 5 or len(chosen) > 9):
+        best = self.find(None)
+        pairs = sorted(rule_pairs(self.arms), key=lambda pair: self.table[self.metric][pair[1].key])
+        rivals = next((pair for pair in pairs if best in pair), pairs[0][1:] if pairs else self.arms[:2])
+        chosen = list(dict.fromkeys([*rivals, best]))
+    return report.plot_confusion({arm.name: confusion_matrix(self, arm) for arm in chosen})
+
+
+def confusion_matrix(result: "Comparison", arm: Arm) -> pd.DataFrame:
+    row = result.sample.row
+    return result.scores[arm.key].confusion(result.folds.scored.weights[row] / np.bincount(row)[row])
+
+
+def decision_regions(self: "Comparison", model: str | None = None, features: Any = None) -> Figure:
+    """A model's rules side by side, over one or two ``features`` (by default the most telling pair)."""
+    return report.plot_regions(plane(self, model, features))
+
+
+def plane(result: "Comparison", model: str | None, features: Any = None) -> report.Regions:
+    models = list(dict.fromkeys(name for name, _ in result.classifiers))
+    if not models or model not in (None, *models):
+        raise PplbayesError(f"Decision regions need a fitted family; there are [{listing(models)}].")
+    outcomes = [result.outcomes[key] for key in result.classifiers if key[0] == (model or models[0])]
+    rows = result.folds.all_training
+    table = as_table(rows.X)
+    chosen = (
+        regions.telling_features(table, rows.y)
+        if features is None
+        else regions.chosen_features(table, features)
+    )
+    if not chosen:
+        raise PplbayesError("Every feature is constant.")
+    return regions.regions(outcomes, table, rows.y, chosen, result.loss, result.class_prior)
+
+
+def ranks(self: "Comparison", arm: Key | str | None = None, count: int = 3) -> Figure:
+    """ArviZ's rank plots of a posterior arm's slowest-mixing parameters; by default of the slowest arm."""
+    slowest = self.table["ess"].dropna().sort_values().index
+    classifier = _posterior(self, slowest[0] if arm is None and len(slowest) else arm)
+    fit = classifier.fit_
+    if fit.chains < 2 and fit.convergence is not None:
+        raise PplbayesError("A rank plot sets chains against each other, and there is only one.")
+    if fit.conjugate:  # one draw from each set of a Gibbs sampler is the chain itself
+        classifier.fit_ = replace(fit, draws=fit.size // fit.chains if fit.size > 1 else _EXACT_DRAWS)
+    return report.plot_ranks(classifier.to_arviz(), count)
+
+
+def predictive(self: "Comparison", arm: Key | str | None = None, count: int = 3) -> Figure:
+    """ArviZ's posterior predictive check of the features that a posterior arm reproduces worst."""
+    classifier, rows = _posterior(self, arm), self.folds.all_training
+    if classifier.fit_.conjugate:
+        classifier.fit_ = replace(classifier.fit_, chains=1, draws=_PREDICTIVE_DRAWS)
+    weighted = rows.sample_weight is not None
+    rng = np.random.default_rng(self.seed)
+    size = min(len(rows), _CHECKED_ROWS)
+    rows = rows.take(rng.choice(len(rows), size, replace=weighted, p=rows.weights / rows.weights.sum()))
+    tree: xr.DataTree = classifier.to_arviz(rows.X, rows.labels)
+    if "posterior_predictive" not in tree.children:
+        raise PplbayesError("The model cannot be simulated: give its pm.CustomDist a `random` function.")
+    return report.plot_predictive(tree, count)
+
+
+def _posterior(result: "Comparison", arm: Key | str | None) -> Any:
+    """A copy of the arm's final classifier, free to be thinned."""
+    keys = [key for key in result.classifiers if result.outcomes[key].arm.predictive]
+    key = result.find(arm).key if arm is not None else next(iter(keys), None)
+    if key not in keys:
+        raise PplbayesError(f"This plot needs a posterior arm; there are [{listing(keys)}].")
+    return copy(result.classifiers[key])

@@ -1,0 +1,187 @@
+"""The results in plain sentences."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from pplbayes.errors import listing
+from pplbayes.evaluation.arms import Arm, rule_pairs
+from pplbayes.evaluation.contrasts import CONSTANT
+from pplbayes.evaluation.costs import best_constant_action
+from pplbayes.findings import Finding
+from pplbayes.report.wording import METRIC_NAMES, number, percent, score
+
+if TYPE_CHECKING:
+    from pplbayes.evaluation.comparison import Comparison
+
+_PLUG_INS = {"ml": "maximum-likelihood plug-in", "mode": "posterior-mode plug-in"}
+
+
+class Verdict(NamedTuple):
+    """``alarms`` are failed arms and untrustworthy fits; ``cautions`` are lesser reasons for care."""
+
+    alarms: list[str]
+    ranking: list[str]
+    rules: list[str]
+    cautions: list[str]
+
+    @property
+    def conclusions(self) -> list[str]:
+        return self.ranking + self.rules
+
+
+def judge(result: "Comparison") -> Verdict:
+    failed: dict[str, list[Arm]] = {}
+    for key, why in result.failures.items():
+        failed.setdefault(why, []).append(result.outcomes[key].arm)
+    alarms = [f"{_names(arms)} failed and could not be compared. {why}" for why, arms in failed.items()]
+    alarms += [f"Do not trust {sentence}" for sentence in _by_kind(result, "error")]
+    cautions = [str(finding) for finding in result.data_findings if finding.severity != "note"]
+    cautions += _overconfidence(result) + _by_kind(result, "warning")
+    return Verdict(alarms, _ranking(result), _rules(result), cautions)
+
+
+def _ranking(result: "Comparison") -> list[str]:
+    best, metric = result.find(None), result.metric
+    row = result.table.loc[best.key]
+    rivals = [
+        arm for arm in result.arms if arm is not best and _contrast(result, best.name, arm.name) is not None
+    ]
+    subject = (
+        f"The lowest {METRIC_NAMES[metric]} is that of {best.name}:"
+        if rivals
+        else f"The {METRIC_NAMES[metric]} of {best.name} is"
+    )
+    value = score(metric, row[metric])
+    if result.has_loss:
+        scores = result.scores[best.key]
+        action = best_constant_action(scores)
+        saving = _contrast(result, best.name, CONSTANT)
+        sentences = [
+            f"{subject} {value} a row, against {number(scores.weights @ scores.costs[:, action])} for the best "
+            f"constant action (always {listing([result.loss.actions[action]])}). "
+            + (
+                "That saving is clear."
+                if saving.upper < 0
+                else "No arm is clearly cheaper than that constant action."
+            )
+        ]
+        if best.gives_probabilities:
+            sentences.append(f"It claims a risk of {number(row['claimed_risk'])} and incurs {value}.")
+    else:
+        errors = f", with {percent(row['error'])} of rows misclassified" if metric != "error" else ""
+        sentences = [f"{subject} {value}{errors}."]
+
+    beaten = [arm for arm in rivals if _contrast(result, best.name, arm.name).clear]
+    close = [arm for arm in rivals if arm not in beaten]
+    if close:
+        sentences.append(f"There is no clear difference between it and {_names(close, 'or')}.")
+    if beaten:
+        sentences.append(
+            f"It is clearly better than {_names(beaten) if close or len(beaten) < 3 else 'every other arm'}."
+        )
+    if any(finding.severity != "note" for finding in result.findings[best.key]):
+        sentences.append("There are reasons for care with it, though.")
+    return sentences
+
+
+def _rules(result: "Comparison") -> list[str]:
+    pairs = rule_pairs(result.arms)
+    sentences = []
+    for plug_in, predictive in pairs:
+        rule = "the Bayesian predictive" + (
+            "" if predictive.inference == "posterior" else f" ({predictive.inference})"
+        )
+        other = "the " + _PLUG_INS.get(plug_in.inference, f"plug-in ({plug_in.inference})")
+        metric, contrast = result.metric, _contrast(result, predictive.name, plug_in.name)
+        name = METRIC_NAMES[metric]
+        if contrast.clear:
+            claim = f"{rule} has a clearly {'lower' if contrast.upper < 0 else 'higher'} {name} than {other}"
+        else:
+            claim = f"there is no clear difference in {name} between {rule} and {other}"
+        sentence = f"For {plug_in.model}, {claim} ({_figures(result, predictive, plug_in, metric)})."
+        in_log_loss = _contrast(result, predictive.name, plug_in.name, "log_loss")
+        if metric != "log_loss" and in_log_loss.clear:
+            sentence += (
+                f" The predictive's probabilities are clearly {'better' if in_log_loss.upper < 0 else 'worse'} "
+                f"(log loss {_figures(result, predictive, plug_in, 'log_loss')})."
+            )
+        sentences.append(sentence + _with_few_rows(result, predictive, plug_in))
+    return sentences
+
+
+def _figures(result: "Comparison", first: Arm, second: Arm, metric: str) -> str:
+    values = [score(metric, result.table.loc[arm.key, metric]) for arm in (first, second)]
+    return f"{values[0]} against {values[1]}"
+
+
+def _with_few_rows(result: "Comparison", predictive: Arm, plug_in: Arm) -> str:
+    """What the smallest training sets show, if all of them show the same and the gap is large."""
+    subsets = result.subset_scores.dropna(subset=result.metric)
+    both = [
+        subsets[(subsets["model"] == arm.model) & (subsets["inference"] == arm.inference)].set_index(
+            ["rows_per_class", "repeat"]
+        )[result.metric]
+        for arm in (predictive, plug_in)
+    ]
+    gaps = (both[0] - both[1]).dropna()
+    if gaps.empty:
+        return ""
+    size = gaps.index.get_level_values(0).min()
+    gaps = gaps.loc[size]
+    means = [values.loc[size].loc[gaps.index].mean() for values in both]
+    if (
+        len(gaps) < 3
+        or not ((gaps < 0).all() or (gaps > 0).all())
+        or abs(gaps.mean()) < 0.1 * max(map(abs, means))
+    ):
+        return ""
+    return (
+        f" With {size} rows a class the predictive was {'ahead' if gaps.mean() < 0 else 'behind'} in all "
+        f"{len(gaps)} trials ({score(result.metric, means[0])} against {score(result.metric, means[1])})."
+    )
+
+
+def _contrast(result: "Comparison", one: str, other: str, metric: str | None = None) -> Any:
+    """The row of ``differences`` for two arms, whichever comes first in it; ``None`` if there is none."""
+    for row in result.differences.itertuples():
+        if row.metric == (metric or result.metric) and {row.first, row.second} == {one, other}:
+            return row
+    return None
+
+
+def _overconfidence(result: "Comparison") -> list[str]:
+    arms = [
+        arm for arm in result.arms if any(each.kind == "overconfident" for each in result.findings[arm.key])
+    ]
+    if not arms:
+        return []
+    sentence = (
+        f"{_names(arms)} {'is' if len(arms) == 1 else 'are'} overconfident: held-out rows surprise "
+        f"{'it' if len(arms) == 1 else 'them'} more than the probabilities allow, so do not take those at face value."
+    )
+    if any(arm.predictive for arm in arms):
+        sentence += " Averaging over a posterior cannot cure this when the model itself is wrong."
+    return [sentence]
+
+
+def _by_kind(result: "Comparison", severity: str) -> list[str]:
+    """One sentence for each kind of finding: the arms that have it, and the first one's words."""
+    kinds: dict[str, dict[Arm, list[Finding]]] = {}
+    for arm in result.arms:
+        for finding in result.findings[arm.key]:
+            if finding.severity == severity and finding.kind != "overconfident":
+                kinds.setdefault(finding.kind, {}).setdefault(arm, []).append(finding)
+    sentences = []
+    for arms in kinds.values():
+        first, *others = arms
+        more = (
+            f" {len(arms[first]) - 1} more like this are among the findings." if len(arms[first]) > 1 else ""
+        )
+        likewise = f" Likewise {_names(others)}." if others else ""
+        sentences.append(f"{first.name}: {arms[first][0]}{more}{likewise}")
+    return sentences
+
+
+def _names(arms: Iterable[Arm], conjunction: str = "and") -> str:
+    *rest, last = (arm.name for arm in arms)
+    return f"{', '.join(rest)} {conjunction} {last}" if rest else last

@@ -1,0 +1,109 @@
+"""Figures of held-out scores: differences, learning curves and reliability."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator, PercentFormatter
+
+from pplbayes.report import style
+from pplbayes.report.style import plain, styled
+from pplbayes.report.wording import METRIC_NAMES, SKLEARN, arm_name, score
+
+
+@styled
+def plot_differences(differences: pd.DataFrame, metric: str) -> Figure:
+    """Intervals from the columns ``first``, ``second``, ``difference``, ``lower``, ``upper`` and ``clear``."""
+    figure, (axes,) = style.panels(1, 1, 0.25 * len(differences), extra=0.65)
+    ends = differences[["lower", "difference", "upper"]].to_numpy(float)
+    reach = np.abs(ends[np.isfinite(ends)]).max() or 1.0
+    for position, (row, limits) in enumerate(zip(differences.itertuples(), ends, strict=True)):
+        color = style.BLUE if row.clear else style.GREY
+        lower, middle, upper = limits.clip(-2 * reach, 2 * reach)
+        axes.plot([lower, upper], [position] * 2, color=color, solid_capstyle="butt")
+        axes.plot(middle, position, "o", color=color, markerfacecolor=color if row.clear else "white")
+    axes.axvline(0, color=style.INK, linewidth=0.8, zorder=1)
+    pairs = zip(differences["first"], differences["second"], strict=True)
+    axes.set_yticks(
+        range(len(ends)), [f"{plain(first, 26)} − {plain(second, 26)}" for first, second in pairs]
+    )
+    axes.set_ylim(len(ends) - 0.4, -0.6)
+    axes.set_xlabel(f"difference in {METRIC_NAMES[metric]}")
+    axes.spines["left"].set_visible(False)
+    axes.tick_params(axis="y", length=0)
+    axes.locator_params(axis="x", nbins=5)
+    axes.grid(axis="x")
+    if metric == "error":
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+    values = axes.secondary_yaxis("right")
+    labels = [
+        f"{score(metric, mid)} [{score(metric, low)}, {score(metric, high)}]" for low, mid, high in ends
+    ]
+    values.set_yticks(range(len(ends)), labels)
+    values.tick_params(length=0, labelcolor=style.GREY)
+    values.spines["right"].set_visible(False)
+    return figure
+
+
+@styled
+def plot_learning_curves(curves: pd.DataFrame, metrics: list[str]) -> Figure:
+    """A row of panels for each model, from ``model``, ``inference``, ``rows_per_class``, ``repeat`` and metrics.
+
+    Lines join the means over repeats, and bands span them. Repeat -1 marks the full training sets.
+    """
+    arms = list(zip(curves["model"], curves["inference"], strict=True))
+    styles, groups = style.arm_styles(arms), style.by_model(arms)
+    figure, axes = style.panels(len(groups) * len(metrics), len(metrics), 2.35, extra=0.5, sharey="col")
+    curves = curves.assign(full=curves["repeat"] < 0)
+    by_arm = dict(iter(curves.groupby(["model", "inference"])))
+    sizes = np.unique(curves["rows_per_class"])
+    cells = [(model, metric) for model in groups for metric in metrics]
+    for panel, (model, metric) in zip(axes, cells, strict=True):
+        means = curves.groupby(["model", "inference", "rows_per_class"])[metric].mean()
+        logarithmic = metric == "log_loss" and means.max() > 8 * means.min()
+        floor = max(means.min() / 2, 1e-4) if logarithmic else -np.inf
+        for arm in groups[model]:
+            repeats = by_arm[arm].groupby(["rows_per_class", "full"])[metric]
+            mean = repeats.mean(skipna=False).clip(lower=floor)
+            x = mean.index.get_level_values(0)
+            panel.plot(x, mean, **styles[arm])
+            if arm[1] != SKLEARN:
+                low, high = (
+                    end.clip(lower=floor).where(mean.notna()) for end in (repeats.min(), repeats.max())
+                )
+                panel.fill_between(x, low, high, color=styles[arm]["color"], alpha=0.1, linewidth=0)
+        panel.set(xscale="log", xlabel="training rows per class", ylabel=METRIC_NAMES[metric])
+        panel.set_title(plain(model) if metric == metrics[0] else "")
+        panel.set_xticks(sizes, [f"{size:,}" for size in sizes])
+        panel.xaxis.set_minor_locator(NullLocator())
+        panel.grid(axis="y")
+        if logarithmic:
+            panel.set_yscale("log")
+            style.log_axis(panel.yaxis, floor, max(means.max(), 2 * floor))
+        elif metric == "error":
+            panel.yaxis.set_major_formatter(PercentFormatter(1, decimals=None if means.max() < 0.1 else 0))
+    style.arm_legend(figure, styles)
+    return figure
+
+
+@styled
+def plot_reliability(bins: pd.DataFrame, event: str) -> Figure:
+    """A panel for each arm, from ``model``, ``inference``, ``claimed``, ``observed``, ``lower``, ``upper``
+    and ``weight``. ``event`` says what the probabilities are of.
+    """
+    by_arm = dict(iter(bins.groupby(["model", "inference"], sort=False)))
+    styles, count = style.arm_styles(by_arm), len(by_arm)
+    columns = count if count <= 4 else 3 if count in (5, 6, 9) else 4
+    side = min(style.WIDTH / columns, 2.4)
+    figure, axes = style.panels(count, columns, side, extra=0.35, width=max(side * columns, 3.6))
+    for panel, (arm, rows) in zip(axes, by_arm.items(), strict=True):
+        color = styles[arm]["color"]
+        panel.plot([0, 1], [0, 1], color=style.INK, linewidth=0.6)
+        panel.vlines(rows["claimed"], rows["lower"], rows["upper"], color=color, alpha=0.4, linewidth=1)
+        panel.scatter(
+            rows["claimed"], rows["observed"], 7 + 90 * rows["weight"], color, zorder=3, linewidths=0
+        )
+        panel.set(xlim=(-0.06, 1.06), ylim=(-0.06, 1.06), aspect=1, xticks=[0, 0.5, 1], yticks=[0, 0.5, 1])
+        panel.set_title(style.wrapped(arm_name(*arm), int(side * 11)), fontsize=9)
+    figure.supxlabel(f"claimed probability {plain(event, 50)}", fontsize=9)
+    figure.supylabel("observed frequency", fontsize=9)
+    return figure
