@@ -184,7 +184,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         from pplbayes.families.derived import derive
 
         data = self._labelled(X, y)
-        return derive(self.fit_.family).to_pymc(data)
+        return derive(self.fit_.family).to_pymc(self.fit_.family.definition, data)
 
     def save(self, path: str | PathLike[str], include_data: bool = False) -> None:
         """Write the fit as netCDF, with no code in it, and no training rows unless ``include_data``."""

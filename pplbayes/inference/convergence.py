@@ -14,7 +14,10 @@ _DIVERGENT_SHARE_WARNING, _DIVERGENT_SHARE_ERROR = 0.002, 0.05
 
 
 def judge_chains(
-    draws: dict[str, NDArray[np.float64]], remedy: str, diverging: NDArray[np.bool_] | None = None
+    draws: dict[str, NDArray[np.float64]],
+    remedy: str,
+    diverging: NDArray[np.bool_] | None = None,
+    owner: str = "",
 ) -> tuple[Convergence, tuple[Finding, ...]]:
     """Summarise draws of shape (chain, draw, ...), keyed by how a message should name them."""
     mixing = {name: _mixing(values) for name, values in draws.items()}
@@ -39,7 +42,8 @@ def judge_chains(
                 else "warning"
                 if share > _DIVERGENT_SHARE_WARNING
                 else "note",
-                f"{divergences} of {diverging.size} NUTS transitions diverged, so part of the posterior may be missed.",
+                f"{divergences} of {diverging.size} NUTS transitions for {owner} diverged, "
+                "so part of the posterior may be missed.",
                 "Use pb.Posterior(target_accept=0.95), or write hierarchical terms in non-centred form.",
             )
         )

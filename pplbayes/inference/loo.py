@@ -53,18 +53,6 @@ def leave_one_out(fit: Fit, data: Labelled, fixed_prior: NDArray[np.float64] | N
     )
 
 
-def smooth_weights(log_weights: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Pareto-smoothed log weights that sum to one along the last axis, and the tail shape k of each set."""
-    from arviz_stats.base import array_stats
-
-    flat = np.ptp(log_weights, axis=-1) < 1e-9
-    smoothed, shape = np.full(log_weights.shape, -np.log(log_weights.shape[-1])), np.zeros(flat.shape)
-    if not flat.all():
-        # ArviZ takes log likelihoods, whose negatives are the log weights.
-        smoothed[~flat], shape[~flat] = array_stats.psislw(-log_weights[~flat], axis=-1)
-    return smoothed, shape
-
-
 def _by_importance_sampling(
     fit: Fit, data: Labelled, in_sample: NDArray[np.float64]
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -91,7 +79,7 @@ def _by_importance_sampling(
                 else drawn[other, members]
                 for other in affected
             }
-            log_weights, pareto_k[block.start + members] = _weights(
+            log_weights, pareto_k[block.start + members] = smoothed_weights(
                 -part.weights[members, None, None] * terms[label]
             )
             for other, values in terms.items():
@@ -101,15 +89,19 @@ def _by_importance_sampling(
     return left_out, pareto_k
 
 
-def _weights(log_ratios: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Log weights of mean one, of shape (row, block, draw), and each row's largest Pareto k."""
+def smoothed_weights(log_ratios: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Pareto-smoothed log weights of mean one, of shape (row, block, draw), and each row's largest tail shape k."""
+    from arviz_stats.base import array_stats
+
     log_weights = log_ratios - log_mean_exp(log_ratios, axis=2)[..., None]
     share = np.exp(-log_mean_exp(2 * log_weights, axis=2))
-    doubtful = (share < _HEALTHY_SHARE) | (share == share.min(axis=1, keepdims=True))
+    doubtful = ((share < _HEALTHY_SHARE) | (share == share.min(axis=1, keepdims=True))) & (share < 1 - 1e-9)
     shape = np.full(share.shape, -np.inf)
-    smoothed, shape[doubtful] = smooth_weights(log_weights[doubtful])
-    log_weights[doubtful] = smoothed + np.log(log_ratios.shape[2])
-    return log_weights, shape.max(axis=1)
+    if doubtful.any():
+        # ArviZ takes log likelihoods, whose negatives are the log ratios.
+        smoothed, shape[doubtful] = array_stats.psislw(-log_weights[doubtful], axis=-1)
+        log_weights[doubtful] = smoothed - log_mean_exp(smoothed, axis=1)[:, None]
+    return log_weights, np.nan_to_num(shape.max(axis=1), nan=np.inf, posinf=np.inf, neginf=0.0)
 
 
 def _log_normalised(shares: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -1,0 +1,71 @@
+"""The routes that need nothing but the PyMC model."""
+
+
+import numpy as np
+import xxhash
+
+from pplbayes.data.labelled import Labelled
+from pplbayes.errors import listing
+from pplbayes.families.base import Resolved
+from pplbayes.families.derived import derive
+from pplbayes.graph.objective import Objective
+from pplbayes.inference import approximate, nuts, point
+from pplbayes.inference.fit import Convergence, Outcome
+from pplbayes.inference.group import Group
+from pplbayes.inference.methods import Inference, Posterior
+from pplbayes.progress import track
+
+_SAMPLERS = {
+    "auto": nuts.sample,
+    "nuts": nuts.sample,
+    "laplace": approximate.laplace,
+    "advi": approximate.advi,
+}
+
+
+def fit_graph(family: Resolved, data: Labelled, method: Inference, seed: int) -> Outcome:
+    derived = derive(family)
+    objectives = derived.objectives(data)
+    owners = (
+        ["the model"] if derived.trace.pooled else [f"the class {listing([label])}" for label in data.classes]
+    )
+    groups = [
+        Group(objective, owner, _generator(seed, objective))
+        for objective, owner in zip(objectives, owners, strict=True)
+    ]
+    outcomes = [
+        _fit_group(group, method) for group in track(groups, f"Fitting {derived.trace.name}", len(groups))
+    ]
+    blocks = [outcomes[derived.group_of(label)].term_blocks for label in range(len(data.classes))]
+    return Outcome(
+        outcomes[0].route,
+        derived.join_groups([outcome.stack for outcome in outcomes]),
+        findings=tuple(finding for outcome in outcomes for finding in outcome.findings),
+        convergence=_worst([outcome.convergence for outcome in outcomes if outcome.convergence]),
+        sample_stats=nuts.join_statistics([outcome.sample_stats for outcome in outcomes]),
+        term_blocks=np.array(blocks) if isinstance(method, Posterior) else None,
+        unidentified=tuple(sorted({name for outcome in outcomes for name in outcome.unidentified})),
+    )
+
+
+def _fit_group(group: Group, method: Inference) -> Outcome:
+    return (
+        _SAMPLERS[method.sampler](group, method)
+        if isinstance(method, Posterior)
+        else point.estimate(group, method)
+    )
+
+
+def _generator(seed: int, objective: Objective) -> np.random.Generator:
+    """A class's stream follows its rows, not its name or place: classes with the same rows get the same fit."""
+    return np.random.default_rng([seed, xxhash.xxh3_64_intdigest(objective.rows.arguments[0].data)])
+
+
+def _worst(figures: list[Convergence]) -> Convergence | None:
+    if not figures:
+        return None
+    return Convergence(
+        max(one.max_rhat for one in figures),
+        min(one.min_ess for one in figures),
+        sum(one.divergences for one in figures),
+    )

@@ -1,0 +1,119 @@
+"""Maximum likelihood and the posterior mode of any PyMC model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pplbayes.errors import FitError, listing
+from pplbayes.findings import Finding
+from pplbayes.graph.densities import RowTerms, with_deterministics
+from pplbayes.graph.objective import Objective
+from pplbayes.graph.rows import Rows
+from pplbayes.inference.fit import Outcome
+from pplbayes.inference.group import Group
+from pplbayes.inference.methods import ML, PosteriorMode
+from pplbayes.inference.optimize import Maximum, maximise
+
+_COLLAPSE = np.log(1e4)  # a density this much narrower than the finest gap in its column has collapsed
+_MOST_COLLINEAR = 1e-11
+_MOST_PARAMETERS_EXAMINED = 3000
+
+
+def estimate(group: Group, method: ML | PosteriorMode) -> Outcome:
+    objective = group.objective
+    if isinstance(method, ML):
+        # Starting at the mode keeps clear of degenerate peaks, and leaves unidentified parameters somewhere sensible.
+        found = maximise(
+            replace(objective, prior_weight=0.0), group.near_mode(method.max_iter), method.max_iter
+        )
+    else:
+        found = group.mode(method.max_iter)
+    what = "Maximum likelihood" if isinstance(method, ML) else "The posterior mode"
+    _check_not_collapsed(group, found, what)
+    findings = not_converged(group, found, what)
+    unidentified = _unidentified(objective, found) if isinstance(method, ML) else ()
+    if unidentified:
+        message = f"Maximum likelihood does not determine {listing(unidentified)} for {group.owner}, so params_ omits it."
+        findings += (Finding("unidentified", "note", message),)
+    return Outcome(
+        "L-BFGS", objective.constrain(found.theta[None]), findings=findings, unidentified=unidentified
+    )
+
+
+def not_converged(group: Group, found: Maximum, what: str) -> tuple[Finding, ...]:
+    if not found.problem:
+        return ()
+    remedy = 'Raise max_iter, use standardize=True, or sample with inference="posterior".'
+    return (
+        Finding(
+            "not converged", "error", f"{what} for {group.owner} was not found: {found.problem}.", remedy
+        ),
+    )
+
+
+def _check_not_collapsed(group: Group, found: Maximum, what: str) -> None:
+    objective = group.objective
+    trace, rows = objective.trace, objective.rows
+    terms = RowTerms(trace, objective.constrain(found.theta[None])).everything(rows)[..., 0]
+    gaps = np.diff(np.sort(rows.x, axis=0), axis=0, append=np.inf)
+    finest = np.where(gaps > 0, gaps, np.inf).min(axis=0)
+    finest = np.where(np.isfinite(finest), finest, np.minimum(1.0, np.abs(rows.x[0]) + (rows.x[0] == 0)))
+    all_cells = [cells for variable in trace.observed for cells in variable.cells]
+    for cells, peak in zip(all_cells, terms.max(axis=0), strict=True):
+        if len(cells) == 1:
+            has_collapsed = peak + np.log(finest[cells[0]]) > _COLLAPSE
+        else:  # one flat direction among many shows in the volume, and in a climb that never ends
+            spread = np.maximum(rows.x[:, cells].std(axis=0), finest[cells])
+            has_collapsed = bool(found.problem) and peak + np.log(spread).sum() + len(cells) > _COLLAPSE
+        if has_collapsed:
+            raise FitError(
+                f"{what} does not exist for {group.owner} ({len(rows)} rows): the density of the column "
+                f"{listing(np.array(trace.columns)[cells])} collapses onto the rows as a scale shrinks to zero. "
+                'Use inference="posterior" with a prior that keeps scales from zero, or bound the scale below.'
+            )
+
+
+def _unidentified(objective: Objective, found: Maximum) -> tuple[str, ...]:
+    """The variables that can move, to first order, without changing the density of any row."""
+    trace = objective.trace
+    if trace.size > _MOST_PARAMETERS_EXAMINED:
+        return ()
+    steps = np.diag(1e-3 * np.minimum(found.scale, 1 + np.abs(found.theta)))
+    rows = _varied_rows(objective.rows, 3 * trace.size // objective.rows.live.shape[1] + 20)
+    above, below = (RowTerms(trace, objective.constrain(found.theta + sign * steps)) for sign in (1, -1))
+    with np.errstate(invalid="ignore"):
+        slopes = (above.everything(rows) - below.everything(rows)).reshape(-1, trace.size)
+    slopes = slopes[np.isfinite(slopes).all(axis=1)]
+    lengths = np.linalg.norm(slopes, axis=0)
+    slopes *= (lengths > 1e-9) / np.maximum(lengths, 1e-9)
+    values, vectors = np.linalg.eigh(slopes.T @ slopes)
+    flat = vectors[:, values < _MOST_COLLINEAR]
+    if not flat.size:
+        return ()
+    rng, weight = (
+        np.random.default_rng(0),
+        np.where(
+            lengths > 1e-9, lengths.min(initial=1, where=lengths > 1e-9) / np.maximum(lengths, 1e-9), 1.0
+        ),
+    )
+    along, across = (
+        weight * direction @ steps
+        for direction in (flat @ rng.normal(size=flat.shape[1]), rng.normal(size=trace.size))
+    )
+    moved = with_deterministics(
+        trace, objective.constrain(found.theta + np.array([along, -along, across, -across]))
+    )
+    return tuple(
+        name for name, at in moved.items() if np.abs(at[0] - at[1]).max() > 1e-3 * np.abs(at[2] - at[3]).max()
+    )
+
+
+def _varied_rows(rows: Rows, count: int) -> Rows:
+    """About ``count`` rows of each class, half of them real and half with each column taken from another row."""
+    rng = np.random.default_rng(0)
+    source = np.concatenate(
+        [rng.choice(np.flatnonzero(rows.y == k), (count, rows.x.shape[1])) for k in np.unique(rows.y)]
+    )
+    source[::2] = source[::2, :1]
+    real = rows.take(source[:, 0])
+    return replace(real, x=np.take_along_axis(rows.x, source, axis=0))
