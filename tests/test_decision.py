@@ -83,16 +83,16 @@ def test_zero_density_is_exactly_zero_and_log_proba_outlives_underflow():
 
 
 def test_nan_density_names_its_row():
-    log_density = np.zeros((20_000, 2))
-    log_density[19_000, 1] = np.nan
-    with pytest.raises(ModelError, match="row 19000"):
+    log_density = np.zeros((200_000, 2))
+    log_density[190_000, 1] = np.nan
+    with pytest.raises(ModelError, match="row 190000"):
         joint_of(log_density).predict()
 
 
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_many_blocks_match_scipy_and_leave_the_input_alone(order):
     rng = np.random.default_rng(0)
-    log_density = np.array(rng.normal(size=(9_001, 10)) * 30, order=order)
+    log_density = np.array(rng.normal(size=(30_001, 10)) * 30, order=order)
     before, log_prior = log_density.copy(), np.log(rng.dirichlet(np.ones(10)))
     joint = Joint(log_density, log_prior, np.arange(10))
     np.testing.assert_allclose(joint.proba, special.softmax(before + log_prior, axis=1), rtol=1e-11)

@@ -1,6 +1,5 @@
 """``pplbayes compare``"""
 
-from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +8,7 @@ import typer
 from pplbayes.cli import console, options
 from pplbayes.cli.options import COLUMNS, MODEL, option
 from pplbayes.cli.paths import check_output
-from pplbayes.errors import PplbayesError
+from pplbayes.errors import FitError, PplbayesError
 
 if TYPE_CHECKING:
     from pplbayes.evaluation import Comparison
@@ -98,24 +97,17 @@ def compare(
         n_jobs=jobs,
         random_state=seed,
     )
-    _show_problems(result)
+    _require_a_fitted_model(result)
     _show_results(result, with_risk=costs is not None)
     result.to_html(out, title=data.name)
     console.say(f"\nWrote the report to {out}")
 
 
-def _show_problems(result: "Comparison") -> None:
-    """Each failure and finding once, with the arms that it concerns."""
-    reasons, findings = defaultdict(list), defaultdict(list)
-    for arm, reason in result.failures.items():
-        reasons[reason].append(" ".join(arm))
-    for arm, found in result.findings.items():
-        for finding in dict.fromkeys(found):
-            findings[finding].append(" ".join(arm))
-    for finding, arms in findings.items():
-        console.show_finding(finding, ", ".join(arms))
-    for reason, arms in reasons.items():
-        console.warn(f"{', '.join(arms)} failed: {reason}")
+def _require_a_fitted_model(result: "Comparison") -> None:
+    """The baselines alone answer nothing that was asked."""
+    if not result.classifiers:
+        reasons = {reason: model for (model, _), reason in result.failures.items()}
+        raise FitError("Every arm failed. " + "\n".join(f"{model}: {why}" for why, model in reasons.items()))
 
 
 def _show_results(result: "Comparison", *, with_risk: bool) -> None:

@@ -1,46 +1,59 @@
-"""Bayes' rule on arrays of shape (row, label), exact at zeros, infinities and huge magnitudes."""
+"""Bayes' rule on arrays of shape (row, label), exact at zeros, infinities and huge magnitudes.
 
-from collections.abc import Iterator
+The work is done on blocks of shape (label, row), which stay in the cache and make every reduction run along
+the long axis.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pplbayes.errors import ModelError
+from pplbayes.kernels.blocks import Floats, map_blocks, spans
 
-type Floats = NDArray[np.float64]
-
-_BLOCK_CELLS = 1 << 15
+_BLOCK_CELLS = 1 << 17
 _UNDERFLOW = -700.0
 
 
 def proba(log_density: Floats, log_prior: Floats) -> Floats:
-    result = np.empty(log_density.shape)
-    for rows, block, _ in _relative_log_joint(log_density, log_prior):
-        block = _exp(block)
-        block /= block.sum(axis=0)
-        result[rows] = block.T
-    return result
+    result = np.empty(log_density.shape[::-1])
+
+    def finish(rows: slice, block: Floats, _: Floats) -> None:
+        _exp_in_place(block)
+        np.multiply(block, 1 / block.sum(axis=0), out=result[:, rows])
+
+    _for_each_block(log_density, log_prior, finish)
+    return result.T
 
 
 def log_proba(log_density: Floats, log_prior: Floats) -> Floats:
-    result = np.empty(log_density.shape)
-    for rows, block, _ in _relative_log_joint(log_density, log_prior):
-        block -= np.log(_exp(block).sum(axis=0))
-        result[rows] = block.T
-    return result
+    result = np.empty(log_density.shape[::-1])
+
+    def finish(rows: slice, block: Floats, _: Floats) -> None:
+        np.subtract(block, np.log(_exp_in_place(block.copy()).sum(axis=0)), out=result[:, rows])
+
+    _for_each_block(log_density, log_prior, finish)
+    return result.T
 
 
 def log_evidence(log_density: Floats, log_prior: Floats) -> Floats:
     result = np.empty(len(log_density))
-    for rows, block, offset in _relative_log_joint(log_density, log_prior):
-        result[rows] = offset + np.log(_exp(block).sum(axis=0))
+
+    def finish(rows: slice, block: Floats, top: Floats) -> None:
+        result[rows] = top + np.log(_exp_in_place(block).sum(axis=0))
+
+    _for_each_block(log_density, log_prior, finish)
     return result
 
 
 def most_probable(log_density: Floats, log_prior: Floats) -> NDArray[np.intp]:
     result = np.empty(len(log_density), dtype=np.intp)
-    for rows, block, _ in _relative_log_joint(log_density, log_prior):
-        result[rows] = block.argmax(axis=0)
+
+    def finish(rows: slice, block: Floats, _: Floats) -> None:
+        result[rows] = (block == 0).argmax(axis=0)
+
+    _for_each_block(log_density, log_prior, finish)
     return result
 
 
@@ -53,23 +66,22 @@ def impossible(log_density: Floats, log_prior: Floats) -> NDArray[np.bool_]:
     return result
 
 
-def _exp(block: Floats) -> Floats:
+def _exp_in_place(block: Floats) -> Floats:
     """exp, with 0 below 1e-304: NumPy is ten times slower where it underflows (distant classes)."""
-    result = np.maximum(block, _UNDERFLOW)
-    np.exp(result, out=result)
-    result *= block > _UNDERFLOW
-    return result
+    if block.min() > _UNDERFLOW:
+        return np.exp(block, out=block)
+    kept = block > _UNDERFLOW
+    np.exp(np.maximum(block, _UNDERFLOW, out=block), out=block)
+    return np.multiply(block, kept, out=block)
 
 
-def _relative_log_joint(log_density: Floats, log_prior: Floats) -> Iterator[tuple[slice, Floats, Floats]]:
-    """Yield blocks of the log joint as (label, row), less each row's largest value, and that value.
-
-    Blocks stay in the cache, and transposing them makes every reduction run along the long axis.
-    """
+def _for_each_block(
+    log_density: Floats, log_prior: Floats, finish: Callable[[slice, Floats, Floats], None]
+) -> None:
+    """Hand ``finish`` the log joint of some rows less each row's largest value, and that value."""
     excluded = log_prior == -np.inf
-    step = max(1, _BLOCK_CELLS // len(log_prior))
-    for start in range(0, len(log_density), step):
-        rows = slice(start, start + step)
+
+    def work(rows: slice) -> None:
         block = np.array(log_density[rows].T, dtype=np.float64, order="C")
         block[excluded] = -np.inf
         # The densities are levelled before the prior is added, which -1e18 would otherwise round away.
@@ -77,11 +89,13 @@ def _relative_log_joint(log_density: Floats, log_prior: Floats) -> Iterator[tupl
         if np.isfinite(top_density).all():
             block -= top_density
         else:
-            _level_with_infinities(block, top_density, start)
+            _level_with_infinities(block, top_density, rows.start)
         block += log_prior[:, None]
         top_joint = block.max(axis=0)
         block -= top_joint
-        yield rows, block, top_density + top_joint
+        finish(rows, block, top_density + top_joint)
+
+    map_blocks(work, spans(len(log_density), _BLOCK_CELLS // len(log_prior)))
 
 
 def _level_with_infinities(block: Floats, top: Floats, start: int) -> None:
