@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from contextlib import ContextDecorator
+from functools import cached_property
 from threading import Lock
 from typing import NamedTuple, Self
 
@@ -13,9 +14,7 @@ from threadpoolctl import ThreadpoolController
 type Floats = NDArray[np.float64]
 type Positions = NDArray[np.intp]
 
-BLOCK_CELLS = 1 << 17
-_FEWEST_FOR_THREADS = 4
-_blas_limit = Lock()  # the limit is global to the process: overlapping callers would restore it wrongly
+BLOCK_CELLS = 1 << 18
 
 
 class Units(NamedTuple):
@@ -31,7 +30,8 @@ class Units(NamedTuple):
 
     def transposed(self, values: NDArray[np.floating], out: Floats) -> Floats:
         """Write the rows into ``out``, of shape (feature, row), in these units."""
-        out[:] = values.T if len(self.columns) == values.shape[1] else values.T[self.columns]
+        cells = values.T if len(self.columns) == values.shape[1] else values.T[self.columns]
+        out[:] = cells
         with np.errstate(over="ignore"):
             out -= self.center[:, None]
             out *= 1 / self.scale[:, None]
@@ -45,20 +45,43 @@ def spans(length: int, step: int) -> list[slice]:
 
 
 def map_blocks[Block, Result](work: Callable[[Block], Result], blocks: Sequence[Block]) -> list[Result]:
-    """``[work(block) for block in blocks]``. The results do not depend on the number of threads.
-
-    A call made while another is running, from ``work`` or from a user's thread, stays on its own thread.
-    """
-    if len(blocks) < _FEWEST_FOR_THREADS or not _blas_limit.acquire(blocking=False):
+    """``[work(block) for block in blocks]``. The results do not depend on the number of threads."""
+    if len(blocks) < 2:
         return [work(block) for block in blocks]
-    try:
-        threads = min((library.num_threads for library in _blas().lib_controllers), default=1)
-        with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
+    with serial_blas:
+        if serial_blas.threads == 1:
+            return [work(block) for block in blocks]
+        with ThreadPoolExecutor(serial_blas.threads) as pool:
             return list(pool.map(work, blocks))
-    finally:
-        _blas_limit.release()
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+class _SerialBlas(ContextDecorator):
+    """Holds BLAS to one thread, and remembers how many ``threads`` it had.
+
+    After a threaded call BLAS's workers spin for tens of milliseconds, on the cores that ours need. The
+    limit is global to the process, so the first caller in sets it and the last one out lifts it.
+    """
+
+    def __init__(self) -> None:
+        self.threads, self._callers, self._lock = 1, 0, Lock()
+
+    @cached_property
+    def _libraries(self) -> ThreadpoolController:
+        return ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._callers:
+                allowed = (library.num_threads for library in self._libraries.lib_controllers)
+                self.threads = min(allowed, default=1)
+                self._limit = self._libraries.limit(limits=1)
+            self._callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._callers -= 1
+            if not self._callers:
+                self._limit.restore_original_limits()
+
+
+serial_blas = _SerialBlas()

@@ -7,44 +7,39 @@ import numpy as np
 from pplbayes.kernels import submatrices
 from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Positions, spans
 
+_BAND, _BANDS = 16, 8
+_STACK_HEIGHT = 512
+
 
 class Ellipsoids:
     """Centres of shape (matrix, centre, feature), measured by the precisions ``rootᵀ root``.
 
-    Each ``root`` is triangular. Rows come as columns, and results have the shape (matrix, centre, row).
+    Each ``root`` is upper triangular. Rows come as columns, and results have the shape (matrix, centre, row).
     """
 
     def __init__(self, centres: Floats, root: Floats) -> None:
         self.centres, self.root = centres, root
         self.log_determinant = -2 * np.log(np.einsum("gii->gi", root)).sum(axis=1)[:, None, None]
-        whitened = centres @ root.mT
-        if centres.shape[1] == 1:
-            self._affine = np.concatenate([root, -whitened.mT], axis=2)
-        else:  # centres that share a matrix share |Rx|², and differ by a linear term
-            linear = np.concatenate([-2 * whitened @ root, (whitened**2).sum(axis=2, keepdims=True)], axis=2)
-            self._affine = np.concatenate([np.pad(root, ((0, 0), (0, 0), (0, 1))), linear], axis=1)
 
     def complete(self, points: Floats) -> Floats:
         """The distances of rows with no missing cell. ``points`` is (feature + 1, row), ending in ones."""
         n_matrices, n_centres, n_features = self.centres.shape
-        height, n_rows = self._affine.shape[1], points.shape[1]
-        distances = np.empty((n_matrices, n_centres, n_rows))
-        width = min(n_rows, 512) if n_matrices > 1 else n_rows
-        for some in spans(n_matrices, max(BLOCK_CELLS * 3 // 2 // max(height * width, 1), 1)):
-            count = some.stop - some.start
-            affine = self._affine[some].reshape(count * height, n_features + 1)
-            for rows in spans(n_rows, max(width, BLOCK_CELLS // max(len(affine), 1))):
-                images = (affine @ points[:, rows]).reshape(count, height, rows.stop - rows.start)
-                white, out = images[:, :n_features], distances[some, :, rows]
-                if n_centres == 1:
-                    np.einsum("gfr,gfr->gr", white, white, out=out[:, 0])
-                else:
-                    np.add(images[:, n_features:], np.einsum("gfr,gfr->gr", white, white)[:, None], out=out)
-                    np.maximum(out, 0.0, out=out)
-        return distances
+        squares = np.zeros((n_matrices, points.shape[1]))
+        for first, panel in self._panels:
+            height = panel.shape[1]
+            for some in spans(n_matrices, _STACK_HEIGHT // height):
+                stacked = panel[some].reshape(-1, panel.shape[2])
+                for rows in spans(points.shape[1], BLOCK_CELLS // len(stacked)):
+                    white = (stacked @ points[first:, rows]).reshape(-1, height, rows.stop - rows.start)
+                    squares[some, rows] += np.einsum("gfr,gfr->gr", white, white)
+        if n_centres == 1:
+            return squares[:, None]
+        distances = (self._linear.reshape(-1, n_features + 1) @ points).reshape(n_matrices, n_centres, -1)
+        distances += squares[:, None]
+        return np.maximum(distances, 0.0, out=distances)
 
     def marginal(self, points: Floats) -> tuple[Floats, Floats]:
-        """The distances and the covariances' log determinants over the present cells of (feature, row) points.
+        """Distances and the covariances' log determinants over the present cells of (feature, row) points.
 
         Each row costs one factorisation, of its missing or of its present cells, whichever are fewer.
         """
@@ -62,7 +57,7 @@ class Ellipsoids:
                 rows = members[tile]
                 own = np.ascontiguousarray(points[:, rows])
                 cells = n_centres * len(rows) * max(len(index) ** 2, 2 * n_features, 1)
-                for some in spans(n_matrices, max(at_once, 2 * BLOCK_CELLS // cells)):
+                for some in spans(n_matrices, max(at_once, BLOCK_CELLS // cells)):
                     distances[some, :, rows], log_determinants[some, :, rows] = measure(some, own, index)
         return distances, log_determinants
 
@@ -82,6 +77,22 @@ class Ellipsoids:
         return _reduce(self._padded_covariance[some], offsets, index)
 
     @cached_property
+    def _panels(self) -> list[tuple[int, Floats]]:
+        """x ↦ R(x - centre) in bands of rows, each without the zeros left of its first column."""
+        n_matrices, n_centres, n_features = self.centres.shape
+        shift = -self.root @ self.centres.mT if n_centres == 1 else np.zeros((n_matrices, n_features, 1))
+        affine = np.concatenate([self.root, shift], axis=2)
+        height = _BAND * max(round(n_features / _BAND / _BANDS), 1)
+        bands = spans(n_features, height * (1 if n_matrices > 2 else 2))
+        return [(band.start, affine[:, band, band.start :].copy()) for band in bands]
+
+    @cached_property
+    def _linear(self) -> Floats:
+        """Centres that share a matrix share |Rx|², and differ by this affine function of x."""
+        white = self.centres @ self.root.mT
+        return np.concatenate([-2 * white @ self.root, (white**2).sum(axis=2, keepdims=True)], axis=2)
+
+    @cached_property
     def _precision(self) -> Floats:
         return self.root.mT @ self.root
 
@@ -96,7 +107,7 @@ class Ellipsoids:
 
 
 def _reduce(padded: Floats, vectors: Floats, index: Positions) -> tuple[Floats, Floats]:
-    """bᵀA⁻¹b and log|A|, for each row's own part of the matrices and of (matrix, centre, feature, row) vectors."""
+    """bᵀA⁻¹b and log|A|, for each row's part of the matrices and (matrix, centre, feature, row) vectors."""
     n_features, n_rows = vectors.shape[2:]
     is_spare = index == n_features
     blocks = padded.take(submatrices.cells(index, n_features), axis=1)
@@ -109,5 +120,6 @@ def _reduce(padded: Floats, vectors: Floats, index: Positions) -> tuple[Floats, 
 
 
 def inverse_root(covariance: Floats) -> Floats:
-    """The triangular R whose ``Rᵀ R`` is the inverse of each covariance."""
-    return np.linalg.inv(np.linalg.cholesky(covariance).mT).mT  # an upper triangle needs no pivoting
+    """The upper triangular R whose ``Rᵀ R`` is the inverse of each covariance."""
+    upper = np.linalg.cholesky(covariance[..., ::-1, ::-1])[..., ::-1, ::-1]
+    return np.linalg.inv(upper)  # an upper triangle needs no pivoting, so its zeros stay exact

@@ -1,4 +1,4 @@
-"""The moments of rows with missing cells under Gaussians: in expectation for EM, or drawn for Gibbs sampling."""
+"""The moments of rows with missing cells under Gaussians: expected for EM, or drawn for Gibbs sampling."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -91,6 +91,6 @@ class Gaps:
 
 
 def _add_spread(spread: Floats, cells: Positions, factors: Floats, vectors: Floats) -> None:
-    """Colour white (vector, pick, row) vectors by the conditional covariances, and add their outer products."""
+    """Add the outer products of white (vector, pick, row) vectors, given the conditional covariances."""
     coloured = submatrices.solve_upper(factors, vectors)
     np.add.at(spread, cells.ravel(), np.einsum("vir,vjr->ijr", coloured, coloured).ravel())

@@ -18,7 +18,10 @@ _MOST_DOF_FOR_PRODUCTS = 1e7  # beyond it, 1 + x loses digits of x that the expo
 
 
 def radial(
-    distance: Floats, log_determinant: Floats | float, size: Floats | int, dof: Floats | None = None
+    distance: Floats,
+    log_determinant: Floats | float,
+    size: NDArray[np.number] | int,
+    dof: Floats | None = None,
 ) -> Floats:
     """The log density in ``size`` dimensions at a squared Mahalanobis distance: Gaussian, or Student-t.
 
@@ -108,7 +111,7 @@ def independent_t_log_density(
     """Products of one Student-t for each feature. All parameters are (component, feature)."""
     n_components, n_features = centres.shape
     peaks = radial(np.zeros_like(centres), np.log(scatters), 1, dof)
-    powers = -(dof + 1) / 2
+    powers = np.broadcast_to(-(dof + 1) / 2, centres.shape)
     polynomials = np.stack(_quadratic(centres, scatters), axis=2)
     plus_one = np.ascontiguousarray((polynomials + np.array([0.0, 0.0, 1.0])).swapaxes(0, 1))
     shares_power = n_features > 0 and (dof == dof[:, :1]).all() and dof.max() < _MOST_DOF_FOR_PRODUCTS

@@ -13,7 +13,7 @@ _LEAST_KEPT = 1e-14  # of a count or a determinant; below it the difference is r
 
 
 class Products(NamedTuple):
-    """Under each group's scatter Ψ, over the row's present cells: (..., group, row), or what broadcasts to it.
+    """Under each group's scatter Ψ, over the row's present cells: (..., group, row), or broadcast to it.
 
     With δ the row less that group's location and r the row less its own group's, these are δᵀΨ⁻¹δ, δᵀΨ⁻¹r,
     rᵀΨ⁻¹r and log|Ψ|.

@@ -88,14 +88,15 @@ def weighted_moments(
 
     Only the diagonal kind can skip missing cells, and does so if told that the table ``has_gaps``.
 
-    >>> moments = weighted_moments(np.array([[0.0], [4.0]]), np.array([0, 0]), np.array([3.0, 1.0]), 1, "each")
+    >>> values, weights = np.array([[0.0], [4.0]]), np.array([3.0, 1.0])
+    >>> moments = weighted_moments(values, np.array([0, 0]), weights, 1, "each")
     >>> moments.mean.item(), moments.scatter.item()
     (1.0, 12.0)
     """
     n_rows, n_features = len(values) if rows is None else len(rows), values.shape[1]
     keys = groups.astype(np.min_scalar_type(n_groups))  # narrow integers sort in linear time
     is_weighted = bool((weights != 1).any())
-    piece_rows = max(BLOCK_CELLS // 2 // max(n_features, 1), 512)
+    piece_rows = max(BLOCK_CELLS // max(n_features, 1), 512)
 
     def summarise(part: slice) -> Moments:
         sums = _Sums(n_groups, n_features, kind, has_gaps)
@@ -106,7 +107,7 @@ def weighted_moments(
             labels = keys[members]
             members = members[np.argsort(labels, kind="stable")]
             sizes = np.bincount(labels)
-            for group, end in zip(np.flatnonzero(sizes), np.cumsum(sizes[sizes > 0]), strict=True):
+            for group, end in zip(np.flatnonzero(sizes).tolist(), np.cumsum(sizes[sizes > 0]), strict=True):
                 own = members[end - sizes[group] : end]
                 for piece in spans(len(own), piece_rows):
                     sums.add(
@@ -115,7 +116,7 @@ def weighted_moments(
         return sums.moments()
 
     # A part is never smaller than the scatter matrices that it returns.
-    least = max(4 * piece_rows, 4 * n_groups * n_features if kind == "each" else 4 * n_features)
+    least = max(2 * piece_rows, 4 * n_groups * n_features if kind == "each" else 4 * n_features)
     parts = spans(n_rows, max(least, -(-n_rows // _MOST_PARTS))) or [slice(0, 0)]
     with np.errstate(over="ignore", invalid="ignore"):
         return reduce(Moments.__add__, map_blocks(summarise, parts))
@@ -156,13 +157,13 @@ class _Sums:
             self.count[group] += row_weights @ ~missing
         else:
             self.count[group] += row_weights.sum()
-        self.first[group] += row_weights @ block
+        self.first[group] += np.dot(row_weights, block)  # unlike @, dot always frees the GIL
         if self.kind == "diagonal":
-            self.second[group] += row_weights @ np.square(block, out=block)
+            self.second[group] += np.dot(row_weights, np.square(block, out=block))
             return
         if weights is not None:
             block *= np.sqrt(weights)[:, None]
-        self.second[group if self.kind == "each" else 0] += block.T @ block
+        self.second[group if self.kind == "each" else 0] += np.dot(block.T, block)
 
     @np.errstate(over="ignore", invalid="ignore")
     def moments(self) -> Moments:

@@ -23,7 +23,7 @@ def tiles(picked: NDArray[np.bool_], depth: int = 1) -> Iterator[tuple[Positions
     start = 0
     while start < len(order):
         width = counts[order[start]]
-        size = max(2 * BLOCK_CELLS // (depth * max(width * width, 2 * n_features, 1)), 32)
+        size = max(BLOCK_CELLS // (depth * max(width * width, 2 * n_features, 1)), 32)
         rows = order[start : start + size]
         index = np.full((len(rows), width), n_features)
         index[np.arange(width) < counts[rows, None]] = np.nonzero(picked[rows])[1]

@@ -36,12 +36,17 @@ def floored_inverse(covariance: Floats, floor: float) -> tuple[Floats, NDArray[n
 
 
 def uncorrelated(by_column: Moments, n_matrices: int) -> Moments:
-    """Moments to start from when cells are missing: each standardised column alone, with one row's spread added."""
+    """A start when cells are missing: each standardised column alone, with one row's spread added."""
     count = by_column.count.max(axis=1, keepdims=True)
     squares = count * ratio(by_column.scatter + 1, by_column.count + 1)
     if n_matrices == 1:
         squares = squares.sum(axis=0, keepdims=True)
     return Moments(count, by_column.mean, squares[:, :, None] * np.eye(squares.shape[1]))
+
+
+def conditional_part(precision: Floats, hidden: NDArray[np.bool_]) -> Floats:
+    """What the ``hidden`` features, given the others, add to the others' marginal precision."""
+    return precision[:, hidden] @ np.linalg.solve(precision[np.ix_(hidden, hidden)], precision[hidden])
 
 
 def draw(

@@ -1,4 +1,4 @@
-"""Full and tied covariances: closed forms on complete rows, EM and data augmentation when cells are missing."""
+"""Full and tied covariances: closed forms, or EM and data augmentation when cells are missing."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pplbayes.data.labelled import Labelled
 from pplbayes.data.table import Table
@@ -13,9 +14,10 @@ from pplbayes.families.base import Stack, Step
 from pplbayes.families.gaussian import models
 from pplbayes.families.gaussian.resolved import VARIANCE_FLOOR, ResolvedGaussian, family_name
 from pplbayes.families.gaussian.summary import gaps_of
+from pplbayes.findings import Finding
 from pplbayes.graph.definition import Definition
 from pplbayes.kernels import left_out, wishart
-from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Positions, spans
+from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Positions, serial_blas, spans
 from pplbayes.kernels.distances import inverse_root
 from pplbayes.kernels.gaussian import correlated_log_density
 from pplbayes.kernels.moments import Moments, ratio
@@ -38,22 +40,25 @@ class CorrelatedGaussian(ResolvedGaussian):
         complete, by_column = self._moments(data)
         complete, gaps = gaps_of(data, self.scaling, complete)
         moments = complete if gaps is None else wishart.uncorrelated(by_column, len(complete.scatter))
+        findings: tuple[Finding, ...] = ()
         while True:
-            if use_prior:
-                posterior, findings = self._posterior(moments), ()
-                mean, precision = posterior["location"], self._mode(posterior)
-                objective = self._log_posterior(self._posterior(complete), mean, precision)
-            else:
-                mean, (precision, is_floored) = moments.mean, self._most_likely(moments)
-                findings = self._likelihood_findings(is_floored, by_column)
-                objective = wishart.log_likelihood(complete, mean, precision)
-            if gaps is not None:
-                expected, log_likelihood = gaps.expected(mean, precision)
-                moments, objective = complete + expected, objective + log_likelihood
+            with serial_blas:
+                if use_prior:
+                    posterior = self._posterior(moments)
+                    mean, precision = posterior["location"], self._mode(posterior)
+                    objective = self._log_posterior(self._posterior(complete), mean, precision)
+                else:
+                    mean, (precision, is_floored) = moments.mean, self._most_likely(moments)
+                    findings = self._likelihood_findings(is_floored, by_column)
+                    objective = wishart.log_likelihood(complete, mean, precision)
+                if gaps is not None:
+                    expected, log_likelihood = gaps.expected(mean, precision)
+                    moments, objective = complete + expected, objective + log_likelihood
             yield Step(self._parameters(mean[None], precision[None]), objective, findings)
             if gaps is None:
                 return
 
+    @serial_blas
     def log_density(self, parameters: Stack, rows: Table) -> Floats:
         return self._score(rows, parameters["mean"], np.linalg.cholesky(self._precision(parameters)).mT)
 
@@ -65,13 +70,14 @@ class CorrelatedGaussian(ResolvedGaussian):
             return
         posterior = self._posterior(wishart.uncorrelated(by_column, len(complete.scatter)))
         while True:
-            root = inverse_root(posterior["scatter"])
-            mean, precision = wishart.draw(
-                posterior["location"], posterior["count"], posterior["dof"], root, rng
-            )
-            posterior = self._posterior(complete + gaps.sampled(mean, precision, rng))
+            with serial_blas:
+                location, count, dof, scatter = posterior.values()
+                mean, precision = wishart.draw(location, count, dof, inverse_root(scatter), rng)
+                self._redraw_unseen(mean, precision, by_column.count == 0, rng)
+                posterior = self._posterior(complete + gaps.sampled(mean, precision, rng))
             yield {name: value[None] for name, value in posterior.items()}
 
+    @serial_blas
     def log_predictive(self, hyperparameters: Stack, rows: Table) -> Floats:
         root = inverse_root(hyperparameters["scatter"])
         n_matrices = root.shape[0] * root.shape[1]
@@ -79,11 +85,12 @@ class CorrelatedGaussian(ResolvedGaussian):
         dof = hyperparameters["dof"].reshape(n_matrices, 1, 1)
         return self._score(rows, hyperparameters["location"], root, stretch=stretch, dof=dof)
 
+    @serial_blas
     def draw(self, hyperparameters: Stack, which: Positions, rng: np.random.Generator) -> Stack:
         sets, positions = np.unique(which, return_inverse=True)
         root = inverse_root(hyperparameters["scatter"][sets])
         parts = []
-        for some in spans(len(which), 8 * BLOCK_CELLS // max(root[0].size, 1)):
+        for some in spans(len(which), 4 * BLOCK_CELLS // max(root[0].size, 1)):
             location, count, dof = (
                 hyperparameters[name][which[some]] for name in ("location", "count", "dof")
             )
@@ -96,7 +103,7 @@ class CorrelatedGaussian(ResolvedGaussian):
         )
         root = inverse_root(scatter)
         scores = np.empty((len(data), len(location)))
-        for rows in spans(len(data), 8 * BLOCK_CELLS // max(location.shape)):
+        for rows in spans(len(data), 4 * BLOCK_CELLS // max(location.shape)):
             values, y = data.rows.values[rows], data.y[rows]
             scaled = self.scaling.apply(values)
             products, size = left_out.products(scaled, y, location, root), (~np.isnan(scaled)).sum(axis=1)
@@ -115,6 +122,28 @@ class CorrelatedGaussian(ResolvedGaussian):
             "scatter": self.prior.strength * self.prior.covariance + joined.scatter,
         }
 
+    def _redraw_unseen(
+        self, mean: Floats, precision: Floats, unseen: NDArray[np.bool_], rng: np.random.Generator
+    ) -> None:
+        """Draw from the prior, in place, how the columns that a class never shows depend on its others.
+
+        The data say nothing of those parameters, so this is exact. Imputation alone would take them across
+        their prior in steps as small as a standard error.
+        """
+        for label in np.flatnonzero(unseen.any(axis=1)):
+            hidden, own = unseen[label], precision[label % len(precision)]
+            if self.is_tied:
+                fresh_mean = self.prior.mean + rng.standard_normal(len(own)) @ inverse_root(
+                    own * self.prior.mean_strength
+                )
+            else:
+                root = inverse_root(self.prior.strength * self.prior.covariance)[None]
+                count, dof = np.array([[[self.prior.mean_strength]], [[self.prior.strength]]])
+                (fresh_mean,), (fresh,) = wishart.draw(self.prior.mean[None], count, dof, root, rng)
+                own += wishart.conditional_part(fresh, hidden) - wishart.conditional_part(own, hidden)
+            pull = own[np.ix_(hidden, ~hidden)] @ (mean[label] - fresh_mean)[~hidden]
+            mean[label, hidden] = fresh_mean[hidden] - np.linalg.solve(own[np.ix_(hidden, hidden)], pull)
+
     def _powers(self, posterior: Stack) -> Floats:
         """The power of each diagonal entry of the precision's Cholesky factor in the unconstrained posterior.
 
@@ -124,11 +153,8 @@ class CorrelatedGaussian(ResolvedGaussian):
         return posterior["dof"] - 2 + n_means + np.arange(len(self.order) + 1, 1, -1)
 
     def _mode(self, posterior: Stack) -> Floats:
-        # Reversing the features turns the scatter's inverse root into the Cholesky factor of its inverse.
-        backwards = self.order[::-1]
-        root = inverse_root(_reordered(posterior["scatter"], backwards))
-        precision = root.mT @ (self._powers(posterior)[:, ::-1, None] * root)
-        return _reordered(precision, np.argsort(backwards))
+        root = inverse_root(_reordered(posterior["scatter"], self.order))
+        return _reordered(root.mT @ (self._powers(posterior)[:, :, None] * root), np.argsort(self.order))
 
     def _log_posterior(self, posterior: Stack, mean: Floats, precision: Floats) -> float:
         factor = np.linalg.cholesky(_reordered(precision, self.order))
@@ -136,7 +162,7 @@ class CorrelatedGaussian(ResolvedGaussian):
         log_volume = (self._powers(posterior) * np.log(np.einsum("gii->gi", factor))).sum()
         return float(log_volume - wishart.squared_distances(moments, mean, precision) / 2)
 
-    def _most_likely(self, moments: Moments) -> tuple[Floats, Any]:
+    def _most_likely(self, moments: Moments) -> tuple[Floats, NDArray[np.bool_]]:
         count = moments.per_scatter(moments.count)[:, :, None]
         covariance = np.where(count > 0, ratio(moments.scatter, count), np.eye(len(self.order)))
         return wishart.floored_inverse(covariance, VARIANCE_FLOOR)

@@ -15,6 +15,7 @@ from pplbayes.families.gaussian.prior import GaussianPrior, Prior
 from pplbayes.families.gaussian.resolved import SCATTER, ResolvedGaussian, family_name
 from pplbayes.families.gaussian.summary import summarise
 from pplbayes.families.gaussian.tuning import choose_prior
+from pplbayes.kernels.blocks import serial_blas
 from pplbayes.kernels.moments import ratio
 
 MOST_FEATURES = 2_000
@@ -50,6 +51,7 @@ class Gaussian(Family):
     def name(self) -> str:
         return family_name(self.covariance)
 
+    @serial_blas
     def resolve(self, data: Labelled, *, needs_prior: bool = True) -> ResolvedGaussian:
         self._check(len(data.rows.columns), len(data.classes))
         summary = summarise(data, SCATTER[self.covariance])
@@ -79,7 +81,7 @@ class Gaussian(Family):
         scaling: Scaling,
         state: dict[str, NDArray[Any]],
     ) -> ResolvedGaussian:
-        prior = Prior(*(np.asarray(state[f"prior_{name}"])[()] for name in Prior._fields))
+        prior = Prior._make(state[f"prior_{name}"][()] for name in Prior._fields)
         order, is_tuned = state["order"].astype(np.intp), state["is_tuned"].astype(bool)
         return self._type(columns, classes, scaling, self.covariance, prior, order, is_tuned)
 
@@ -95,7 +97,7 @@ class Gaussian(Family):
         if self._type is CorrelatedGaussian and n_features > MOST_FEATURES:
             raise PplbayesError(
                 f"A {self.covariance} covariance takes at most {MOST_FEATURES:,} columns, and X has "
-                f'{n_features:,}. Use pb.Gaussian("diagonal"), or reduce the columns first, for example by PCA.'
+                f'{n_features:,}. Use pb.Gaussian("diagonal"), or reduce the columns first (by PCA, say).'
             )
         if self.covariance == "full" and n_classes * n_features**2 > MOST_MATRIX_CELLS:
             raise PplbayesError(

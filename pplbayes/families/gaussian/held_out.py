@@ -7,11 +7,9 @@ import numpy as np
 from pplbayes.data.labelled import Labelled
 from pplbayes.data.scaling import Scaling
 from pplbayes.families.gaussian.summary import units_of
-from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Positions, map_blocks, spans
+from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Positions, Units, map_blocks, spans
 from pplbayes.kernels.moments import take_rows
 
-_FEWEST_ROWS, _MOST_ROWS = 256, 2_000
-_CELLS = 80_000  # rows × classes × features, between those bounds
 _TICKETS = 1 << 24
 _TICKET_COLUMNS = 4
 
@@ -23,10 +21,12 @@ class HeldOut(NamedTuple):
     y: Positions
     weights: Floats
 
+    def take(self, rows: Positions | slice) -> "HeldOut":
+        return HeldOut(self.values[rows], self.y[rows], self.weights[rows])
 
-def held_out(data: Labelled, scaling: Scaling, order: Positions) -> HeldOut:
-    """A bounded sample that depends on what the rows hold, not on their order, units or class names."""
-    limit = int(np.clip(_CELLS // (len(data.classes) * len(order)), _FEWEST_ROWS, _MOST_ROWS))
+
+def held_out(data: Labelled, scaling: Scaling, order: Positions, limit: int) -> HeldOut:
+    """Up to about ``limit`` rows, picked by what they hold and not by their order, units or class names."""
     rows = np.arange(len(data))
     if len(data) > limit:
         # A few columns are enough to tell measured rows apart; coarse ones need them all.
@@ -45,12 +45,12 @@ def held_out(data: Labelled, scaling: Scaling, order: Positions) -> HeldOut:
     )
     if len(useful) > 2 * limit:
         useful = useful[:: len(useful) // limit]
-    return HeldOut(*(part[useful] for part in pairs))
+    return pairs.take(useful)
 
 
 def _tickets(data: Labelled, scaling: Scaling, features: Positions) -> Positions:
     """A pseudo-random number for each row, from the low digits of its distance to the centre."""
-    columns, center, scale = (part[features] for part in units_of(scaling))
+    columns, center, scale = Units._make(part[features] for part in units_of(scaling))
 
     def draw(rows: slice) -> Positions:
         cells = data.rows.values[rows].T[columns].astype(np.float64, order="C")

@@ -12,6 +12,7 @@ from pplbayes.data.table import Table
 from pplbayes.families.base import Stack, Step
 from pplbayes.families.gaussian import models
 from pplbayes.families.gaussian.resolved import VARIANCE_FLOOR, ResolvedGaussian, family_name
+from pplbayes.findings import Finding
 from pplbayes.graph.definition import Definition
 from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Positions, spans
 from pplbayes.kernels.gaussian import diagonal_log_density, independent_t_log_density
@@ -38,11 +39,12 @@ class IndependentGaussian(ResolvedGaussian):
 
     def estimate(self, data: Labelled, *, use_prior: bool) -> Iterator[Step]:
         moments = self._moments(data)[1]
+        findings: tuple[Finding, ...] = ()
         if use_prior:
             posterior = self._posterior(moments)
             # Each mean's density adds one to the power of the precision; the Jacobian cancels the Gamma's -1.
             mean, count = posterior["location"], posterior["dof"] + self._pool(np.ones_like(moments.mean))
-            scatter, findings = posterior["scatter"], ()
+            scatter = posterior["scatter"]
             variance = scatter / count
         else:
             mean, count, scatter = moments.mean, self._pool(moments.count), self._pool(moments.scatter)

@@ -89,7 +89,7 @@ class ResolvedGaussian(Resolved):
         variables = {"mean": (("sample", "label", "feature"), center + scale * parameters["mean"])}
         spread = xr.Dataset(variables | self._describe_spread(parameters, scale))
         names = {name: list(self.features) for name in ("feature", "feature_other") if name in spread.dims}
-        return spread.assign_coords(label=self.classes, **names)
+        return spread.assign_coords({"label": self.classes} | names)
 
     def simulate(self, parameters: Stack, draw: Positions, y: Positions, rng: np.random.Generator) -> Table:
         noise = rng.standard_normal((len(y), len(self.features)))
@@ -126,9 +126,9 @@ class ResolvedGaussian(Resolved):
                 else f"the class {listing(self.classes[is_floored], 30)} (with as few as {min(sizes):g} rows)"
             )
             message = (
-                f"Maximum likelihood does not exist for {whose}: in some direction of the {len(self.features)} "
-                f"columns the rows do not vary. Variances were floored at {VARIANCE_FLOOR:g} of each column's "
-                "own, so probabilities may be far too sure."
+                f"Maximum likelihood does not exist for {whose}: in some direction "
+                f"of the {len(self.features)} columns the rows do not vary. Variances were floored at "
+                f"{VARIANCE_FLOOR:g} of each column's own, so probabilities may be far too sure."
             )
             found.append(Finding("variance_floor", "warning", message, remedy))
         unseen = np.argwhere(by_column.count == 0)

@@ -59,18 +59,18 @@ def units_of(scaling: Scaling) -> Units:
 
 
 def gaps_of(data: Labelled, scaling: Scaling, complete: Moments) -> tuple[Moments, Gaps | None]:
-    """Split the data into the moments of rows with every used cell, and the rest; an empty row says nothing."""
+    """The moments of the rows that have every used cell, and the other rows. An empty row says nothing."""
     rows = data.rows.incomplete
     if not len(rows):
         return complete, None
     values, y, weights = scaling.apply(take_rows(data.rows.values, rows)), data.y[rows], data.weights[rows]
     n_missing = np.isnan(values).sum(axis=1)
-    n_classes, kind = len(data.classes), "pooled" if len(complete.scatter) == 1 else "each"
+    n_classes = len(data.classes)
+    kind: Scatter = "pooled" if len(complete.scatter) == 1 else "each"
     whole = weighted_moments(values, y, weights, n_classes, kind, rows=np.flatnonzero(n_missing == 0))
     partial = (n_missing > 0) & (n_missing < values.shape[1])
-    return complete + whole, Gaps(
-        values[partial], y[partial], weights[partial], n_classes
-    ) if partial.any() else None
+    gaps = Gaps(values[partial], y[partial], weights[partial], n_classes) if partial.any() else None
+    return complete + whole, gaps
 
 
 def _summarise(data: Labelled, kind: Scatter) -> Summary:
@@ -95,7 +95,7 @@ def _summarise(data: Labelled, kind: Scatter) -> Summary:
         overflows = ~np.isfinite((by_column.scatter + by_column.count * by_column.mean**2).sum(axis=0))
     if overflows.any():
         raise DataError(
-            f"The column {listing(np.array(data.rows.columns)[overflows])} holds a value too large to square. "
+            f"Column {listing(np.array(data.rows.columns)[overflows])} holds a value too large to square. "
             "If it stands for a missing value, replace it with NaN."
         )
     return Summary(complete, by_column, unit)

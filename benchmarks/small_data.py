@@ -1,0 +1,113 @@
+"""Score the default Gaussian on few rows against the best of scikit-learn's generative classifiers.
+
+Train on 10, then 30, random rows a class (at most 60% of it) and test on up to 500 of the rest, for 5 seeds.
+The score is the geometric mean, over data sets and sizes, of our log loss over the best peer's.
+
+python benchmarks/small_data.py [--data FOLDER]
+"""
+
+import argparse
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.stats import gmean
+from sklearn import datasets
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from timing import print_table
+
+import pplbayes as pb
+
+BUNDLED = {
+    "iris": datasets.load_iris,
+    "wine": datasets.load_wine,
+    "wdbc": datasets.load_breast_cancer,
+    "digits": datasets.load_digits,
+}
+FILES = [*BUNDLED, "sonar", "vehicle", "pima", "satellite", "crabs", "vowel"]
+PEERS = {
+    "GaussianNB": GaussianNB(),
+    "LDA": LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto"),
+    "QDA": QuadraticDiscriminantAnalysis(solver="eigen", shrinkage="auto"),
+}
+# Test rows that maximum likelihood gets wrong on the customary splits.
+KNOWN_ERRORS = {
+    ("vowel", "tied"): 257,
+    ("vowel", "full"): 244,
+    ("satellite", "tied"): 343,
+    ("satellite", "full"): 304,
+}
+
+
+def read(path):
+    """Features, class indices and, if the file has a split, which rows are for training."""
+    frame = pd.read_csv(path)
+    X = frame.drop(columns=["label", "split"], errors="ignore").to_numpy(float)
+    return X, np.unique(frame["label"], return_inverse=True)[1], np.asarray(frame.get("split") == "train")
+
+
+def mean_log_loss(estimator, X, y, size):
+    losses = []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        members = [rng.permutation(np.flatnonzero(y == label)) for label in np.unique(y)]
+        train = np.concatenate([rows[: min(size, int(0.6 * len(rows)))] for rows in members])
+        test = rng.permutation(np.setdiff1d(np.arange(len(y)), train))[:500]
+        proba = estimator.fit(X[train], y[train]).predict_proba(X[test])
+        losses.append(-np.log(np.maximum(proba[np.arange(len(test)), y[test]], 1e-15)).mean())
+    return float(np.mean(losses))
+
+
+def protocol(sets):
+    rows = []
+    for name, (X, y) in sets.items():
+        for size in (10, 30):
+            with warnings.catch_warnings(action="ignore"):
+                peers = {
+                    peer: mean_log_loss(make_pipeline(StandardScaler(), estimator), X, y, size)
+                    for peer, estimator in PEERS.items()
+                }
+            best, ours = min(peers, key=peers.get), mean_log_loss(pb.BayesClassifier(), X, y, size)
+            rows.append(
+                {
+                    "data": name,
+                    "rows a class": size,
+                    "our log loss": ours,
+                    "best peer": best,
+                    "its log loss": peers[best],
+                    "ratio": ours / peers[best],
+                }
+            )
+    print_table("The default posterior on few rows", rows)
+    print(f"\nScore on {len(sets)} data sets: {gmean([row['ratio'] for row in rows]):.3f}")
+
+
+def known_answers(folder):
+    rows = []
+    for (name, covariance), expected in KNOWN_ERRORS.items():
+        X, y, train = read(folder / f"{name}.csv")
+        clf = pb.BayesClassifier(pb.Gaussian(covariance), "ml").fit(X[train], y[train])
+        wrong = int((clf.predict(X[~train]) != y[~train]).sum())
+        rows.append({"data": name, "covariance": covariance, "wrong": wrong, "expected": expected})
+    print_table("Maximum likelihood on the customary splits", rows)
+    if any(row["wrong"] != row["expected"] for row in rows):
+        raise SystemExit("A known answer was missed.")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--data", type=Path, metavar="FOLDER", help=f"holds NAME.csv for {', '.join(FILES)}")
+    folder = parser.parse_args().data
+    if folder is None:
+        protocol({name: load(return_X_y=True) for name, load in BUNDLED.items()})
+    else:
+        protocol({name: read(folder / f"{name}.csv")[:2] for name in FILES})
+        known_answers(folder)
+
+
+if __name__ == "__main__":
+    main()
