@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from pplbayes.data.labelled import Labelled, as_labelled
 from pplbayes.data.table import Table, as_table
-from pplbayes.decision import Joint, as_class_prior, as_loss
+from pplbayes.decision import FLAGS, Joint, as_class_prior, as_loss
 from pplbayes.errors import DataError, PplbayesError
 from pplbayes.families.base import Family
 from pplbayes.families.gaussian import Gaussian
@@ -253,18 +253,12 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         flags = {"impossible": joint.impossible, **joint.flags}
         warn(
             Finding(
-                kind, "warning", f"{rows.sum()} of {len(rows)} rows {_FLAGS[kind]}.", "decide() flags them."
+                kind, "warning", f"{rows.sum()} of {len(rows)} rows {FLAGS[kind]}.", "decide() flags them."
             )
             for kind, rows in flags.items()
             if rows.any()
         )
         return joint
-
-
-_FLAGS = {
-    "impossible": "are impossible under every class, and get the class prior",
-    "unreliable": "have class probabilities that the posterior draws do not pin down",
-}
 
 
 def load(

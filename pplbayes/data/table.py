@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_array
 
 from pplbayes.errors import DataError, listing
-
-_CHUNK_CELLS = 1 << 16
+from pplbayes.kernels.blocks import BLOCK_CELLS, map_blocks, spans
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,19 +35,29 @@ class Table:
     @cached_property
     def incomplete(self) -> NDArray[np.intp]:
         """The positions of the rows that have a cell which is not a finite number."""
-        with np.errstate(all="ignore"):  # a row sum finds them without a mask the size of the table
-            suspects = np.flatnonzero(
-                ~np.isfinite(self.values @ np.ones(len(self.columns), self.values.dtype))
-            )
-        return suspects[~np.isfinite(self.values[suspects]).all(axis=1)]
+
+        def find(block: slice) -> NDArray[np.intp]:
+            is_finite = np.isfinite(self.values[block])
+            return np.arange(0) if is_finite.all() else block.start + np.flatnonzero(~is_finite.all(axis=1))
+
+        return np.concatenate([np.arange(0), *map_blocks(find, self._blocks(4 * BLOCK_CELLS))])
+
+    def first_infinite(self) -> tuple[int, int] | None:
+        """The row and column of the first infinite cell, if there is one."""
+        for block in self._blocks(BLOCK_CELLS) if len(self.incomplete) else ():
+            if len(found := np.argwhere(np.isinf(self.values[block]))):
+                return block.start + int(found[0, 0]), int(found[0, 1])
+        return None
 
     def chunks(self) -> Iterator[NDArray[np.float64]]:
         """The content in one form, whatever the dtype and memory order, for hashing."""
-        step = max(1, _CHUNK_CELLS // len(self.columns))
-        for start in range(0, len(self), step):
-            chunk = np.ascontiguousarray(self.values[start : start + step], dtype=np.float64)
+        for block in self._blocks(BLOCK_CELLS // 4):
+            chunk = np.ascontiguousarray(self.values[block], dtype=np.float64)
             # NaNs differ in their bits
             yield np.where(np.isnan(chunk), np.nan, chunk) if len(self.incomplete) else chunk
+
+    def _blocks(self, cells: int) -> list[slice]:
+        return spans(len(self), cells // len(self.columns))
 
 
 def as_table(X: Any, columns: tuple[str, ...] | None = None) -> Table:
@@ -64,9 +73,8 @@ def as_table(X: Any, columns: tuple[str, ...] | None = None) -> Table:
     values = check_array(X, dtype=(np.float64, np.float32), ensure_all_finite=False, input_name="X")
     names = _names(X)
     table = Table(values, names or tuple(f"x{j}" for j in range(values.shape[1])), names is not None)
-    infinite = np.argwhere(np.isinf(values[table.incomplete]))
-    if len(infinite):
-        row, column = table.incomplete[infinite[0, 0]], infinite[0, 1]
+    if infinite := table.first_infinite():
+        row, column = infinite
         raise DataError(
             f"Column {table.columns[column]!r} is infinite in {row_name(X, row)}. "
             "Give a finite number, or NaN if the value is missing."

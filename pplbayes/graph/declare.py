@@ -1,6 +1,8 @@
 """Run a model's function inside a PyMC model, and refuse what cannot be a density over rows."""
 
+import traceback
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -43,7 +45,7 @@ def declare(definition: Definition, model: pm.Model, x: NDArray[np.float64], y: 
             definition.function(*((rows, classes) if definition.pooled else (rows,)))
         except Exception as error:
             raise ModelError(
-                f"The model {definition.name!r} failed with {type(error).__name__}: {error}\n"
+                f"The model {definition.name!r} failed{_place(error)} with {type(error).__name__}: {error}\n"
                 "Note that x is a symbolic tensor with a varying number of rows, not an array: size parameters "
                 'with dims="feature", take its width as x.type.shape[1], and use pm.math in place of NumPy.'
             ) from error
@@ -79,6 +81,13 @@ def declare_checked(definition: Definition) -> Declared:
             "or draws random ones. Keep x symbolic, or use @pb.family(standardize=True) and fixed priors."
         )
     return first
+
+
+def _place(error: Exception) -> str:
+    """Where in the model's own file the error arose."""
+    frames = traceback.extract_tb(error.__traceback__)[1:]
+    own = [frame for frame in frames if frame.filename == frames[0].filename]
+    return f" in {Path(own[-1].filename).name}, line {own[-1].lineno}," if own else ""
 
 
 def _reads_rows(term: Any, declared: Declared) -> bool:

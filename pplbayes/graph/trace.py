@@ -219,5 +219,10 @@ class Trace:
     def _with_inputs(
         self, graphs: Sequence[Variable], x: Variable, y: Variable, more: dict[Any, Any]
     ) -> list[Variable]:
-        replacements = {self.declared.x: x, self.declared.y: y, **self._fixed, **more}
+        replacements = {
+            self.declared.x: x,
+            self.declared.y: y.astype(self.declared.y.dtype),
+            **self._fixed,
+            **more,
+        }
         return graph_replace(list(graphs), replacements, strict=False) if graphs else []

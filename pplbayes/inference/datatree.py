@@ -27,10 +27,8 @@ def to_datatree(fit: Fit, data: Labelled | None, fixed_prior: NDArray[np.float64
     coords = {"chain": np.arange(fit.chains), "draw": kept}
     groups = {"posterior": _by_chain(prediction.describe(fit.family, parameters), coords)}
     if fit.sample_stats:
-        stats = {
-            name: (("chain", "draw", "label")[: v.ndim], v[:, kept]) for name, v in fit.sample_stats.items()
-        }
-        groups["sample_stats"] = xr.Dataset(stats, coords | {"label": fit.family.classes})
+        stats = {name: (("chain", "draw"), values[:, kept]) for name, values in fit.sample_stats.items()}
+        groups["sample_stats"] = xr.Dataset(stats, coords)
     if data is not None:
         labels = {"row": np.arange(len(data)), "feature": list(fit.family.columns)}
         log_joint = (

@@ -27,7 +27,7 @@ class Outcome:
 
     ``stack`` holds S sets, chain after chain: hyperparameters if ``conjugate``, otherwise parameters.
     For sampled parameters, ``term_blocks[label, term]`` numbers the independent block of the posterior on which
-    each term of a row's density depends. ``sample_stats`` have shape (chain, draw, ...).
+    each term of a row's density depends. ``sample_stats`` have shape (chain, draw).
     """
 
     route: str

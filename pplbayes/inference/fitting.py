@@ -23,7 +23,9 @@ def fit_resolved(family: Resolved, data: Labelled, method: Inference, seed: int)
         family=family,
         method=method.name,
         counts=data.counts,
-        digest=data.digest,
+        digest=data.digest
+        if isinstance(method, Posterior)
+        else "",  # only a posterior is shown its rows again
         seed=seed,
         chains=chains,
         draws=draws,

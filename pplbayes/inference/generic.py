@@ -1,6 +1,5 @@
 """The routes that need nothing but the PyMC model."""
 
-
 import numpy as np
 import xxhash
 
@@ -13,6 +12,7 @@ from pplbayes.inference import approximate, nuts, point
 from pplbayes.inference.fit import Convergence, Outcome
 from pplbayes.inference.group import Group
 from pplbayes.inference.methods import Inference, Posterior
+from pplbayes.kernels.blocks import serial_blas
 from pplbayes.progress import track
 
 _SAMPLERS = {
@@ -33,9 +33,10 @@ def fit_graph(family: Resolved, data: Labelled, method: Inference, seed: int) ->
         Group(objective, owner, _generator(seed, objective))
         for objective, owner in zip(objectives, owners, strict=True)
     ]
-    outcomes = [
-        _fit_group(group, method) for group in track(groups, f"Fitting {derived.trace.name}", len(groups))
-    ]
+    with serial_blas:  # the optimiser's matrices are too small to share out
+        outcomes = [
+            _fit_group(group, method) for group in track(groups, f"Fitting {derived.trace.name}", len(groups))
+        ]
     blocks = [outcomes[derived.group_of(label)].term_blocks for label in range(len(data.classes))]
     return Outcome(
         outcomes[0].route,

@@ -2,10 +2,8 @@
 
 from typing import Any
 
-import joblib
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from pplbayes.errors import FitError
 from pplbayes.findings import Finding
@@ -14,6 +12,7 @@ from pplbayes.inference.convergence import judge_chains
 from pplbayes.inference.fit import Convergence, Outcome
 from pplbayes.inference.group import Group
 from pplbayes.inference.methods import Posterior
+from pplbayes.kernels.blocks import serial_blas
 
 _WATCHED_ROWS = 40
 _REMEDY = "Raise draws and tune in pb.Posterior(), use standardize=True, or tighten the priors."
@@ -35,14 +34,14 @@ def sample(group: Group, method: Posterior) -> Outcome:
     objective, start = group.objective, group.start(0.0)
     compiled = nutpie_model(objective, start)
     try:
-        with threadpool_limits(1):  # the chains already fill the cores
+        with serial_blas:  # the chains take its cores
             # Blocking, nutpie would swallow Ctrl-C and return the draws so far as if they were all.
             running = nutpie.sample(
                 compiled,
                 draws=method.draws,
                 tune=method.tune,
                 chains=method.chains,
-                cores=min(method.chains, joblib.cpu_count()),
+                cores=min(method.chains, serial_blas.threads),
                 target_accept=method.target_accept,
                 seed=int(group.rng.integers(2**63)),
                 save_warmup=False,

@@ -1,13 +1,10 @@
 """The predictive densities of a sampled fit: a plain average where that is reliable, corrected where it is not."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
-import joblib
 import numpy as np
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from pplbayes.data.labelled import Labelled
 from pplbayes.data.table import Table
@@ -20,6 +17,7 @@ from pplbayes.inference.correction import Corrector, Refit
 from pplbayes.inference.curvature import MOST_PARAMETERS
 from pplbayes.inference.fit import Fit
 from pplbayes.inference.prediction import row_blocks
+from pplbayes.kernels.blocks import map_blocks, serial_blas
 from pplbayes.progress import track
 
 TOLERANCE = 0.03
@@ -95,7 +93,7 @@ class Predictive:
         estimate = self.totals(rows)
         if correct and self._training is not None:
             is_wanted = _is_doubtful(estimate, log_prior, _AIM) | _is_starved(estimate, log_prior).any(axis=1)
-            with threadpool_limits(1):  # small matrices, one after another
+            with serial_blas:  # small matrices, one after another
                 for row in track(
                     np.flatnonzero(is_wanted), "Correcting the predictive", int(is_wanted.sum())
                 ):
@@ -107,23 +105,16 @@ class Predictive:
         """The plain estimates, of shape (row, label)."""
         labels = range(len(self._members))
         estimate = Estimate(*np.empty((3, len(rows), len(labels))))
-        workers = joblib.cpu_count()
 
-        def fill(tasks: list[tuple[NDArray[np.intp], int]]) -> None:
-            for batch, label in tasks:
-                estimate[batch, label] = Estimate.from_draws(
-                    self._block_draws(rows.take(batch), label)
-                ).total()
+        def fill(task: tuple[NDArray[np.intp], int]) -> None:
+            batch, label = task
+            estimate[batch, label] = Estimate.from_draws(self._block_draws(rows.take(batch), label)).total()
 
-        with ThreadPoolExecutor(workers) as pool, threadpool_limits(1):
-            for block in row_blocks(len(rows), self._terms[0].size * rows.x.shape[1] // 32, "Predicting"):
-                part = rows.take(block)
-                tasks = [
-                    (block.start + batch, label)
-                    for label in labels
-                    for batch in self._terms_of(label).batches(part)
-                ]
-                list(pool.map(fill, (tasks[worker::workers] for worker in range(workers))))
+        for block in row_blocks(len(rows), self._terms[0].size * rows.x.shape[1] // 32, "Predicting"):
+            part = rows.take(block)
+            map_blocks(
+                fill, [(block.start + batch, k) for k in labels for batch in self._terms_of(k).batches(part)]
+            )
         return estimate
 
     def block_draws(self, table: Table, label: int) -> Floats:
