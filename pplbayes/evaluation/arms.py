@@ -94,7 +94,8 @@ def _checked(model: Any) -> Any:
     if not (isinstance(model, BaseEstimator) and hasattr(model, "fit") and hasattr(model, "predict")):
         advice = " Put @pb.family above a function that declares a PyMC model." if callable(model) else ""
         raise PplbayesError(
-            f"{model!r} is not a model. Give a family such as pb.Gaussian(), or a scikit-learn classifier.{advice}"
+            f"{model!r} is not a model. Give a family such as pb.Gaussian(), or a scikit-learn "
+            f"classifier.{advice}"
         )
     if is_regressor(model):
         raise PplbayesError(f"{type(model).__name__} is a regressor. Only classifiers can be compared.")

@@ -14,9 +14,10 @@ from threadpoolctl import threadpool_limits
 
 from pplbayes.evaluation.folds import Split, most_folds, stratified
 
-_PENALTIES = np.logspace(3, -2, 11)
+# Weak penalties are slow to fit, so they are tried only if the weakest of the strong ones is the best.
+_PENALTIES = (np.logspace(3, 0, 7), np.logspace(0, -2, 5))
 _INNER_FOLDS = 5
-_ENOUGH_HELD_OUT = 2000  # rows; more inner folds than this needs would not change the choice
+_ENOUGH_HELD_OUT = 1000  # rows; more inner folds than this needs would not change the choice
 
 
 class TunedLogistic(ClassifierMixin, BaseEstimator):
@@ -31,13 +32,14 @@ class TunedLogistic(ClassifierMixin, BaseEstimator):
         values = self.prepare_.fit_transform(X, standardscaler__sample_weight=sample_weight)
         splits = self._inner_splits(codes, np.arange(len(codes)) if groups is None else groups)
         options = {"solver": "newton-cg", "max_iter": 500}
-        self.model_ = (
-            LogisticRegressionCV(alphas=_PENALTIES, cv=splits, scoring="neg_log_loss", **options)
-            if splits
-            else LogisticRegression(**options)
-        )
         with threadpool_limits(1):  # its many small products run slower on several threads
-            self.model_.fit(values, codes, sample_weight=sample_weight)
+            if not splits:
+                self.model_ = LogisticRegression(**options).fit(values, codes, sample_weight)
+            for penalties in _PENALTIES if splits else ():
+                search = LogisticRegressionCV(alphas=penalties, cv=splits, scoring="neg_log_loss", **options)
+                self.model_ = search.fit(values, codes, sample_weight)
+                if search.alpha_ > penalties[-1]:
+                    break
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:

@@ -179,8 +179,9 @@ def _test_rows(test: Any, training: Rows) -> tuple[Rows, Any]:
 def _checked_loss(loss: Any, reject_cost: float | None, folds: Folds) -> Loss:
     costs = as_loss(loss, folds.training.classes, reject_cost)
     if costs.per_row and len(costs.costs) != len(folds.scored):
+        scored = "the test set" if folds.has_test_set else "X"
         raise DataError(
-            f"The loss has costs for {len(costs.costs)} rows, but {'the test set' if folds.has_test_set else 'X'} "
+            f"The loss has costs for {len(costs.costs)} rows, but {scored} "
             f"has {len(folds.scored)}. Give one matrix for each of those rows, or one for all."
         )
     return costs
@@ -194,7 +195,7 @@ def _checked_prior(class_prior: Any, folds: Folds) -> Floats | None:
     unscored = (prior > 0) & (np.bincount(folds.scored.y[folds.case_row], minlength=len(classes)) == 0)
     if unscored.any():
         raise DataError(
-            f"No scored row has the class {listing(classes[unscored])}, so nothing can be said of a population "
-            "that includes it. Score some of its rows, or leave out class_prior."
+            f"No scored row has the class {listing(classes[unscored])}, so nothing can be said of a "
+            "population that includes it. Score some of its rows, or leave out class_prior."
         )
     return prior

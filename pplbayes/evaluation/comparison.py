@@ -93,9 +93,9 @@ class Comparison:
 
     @cached_property
     def differences(self) -> pd.DataFrame:
-        """``first`` minus ``second`` on each metric, with 95% limits that hold for all of its pairs at once.
+        """``first`` minus ``second`` on each metric, with 95% limits that hold for all pairs at once.
 
-        The pairs are each model's predictive rule against its plug-in rules, and the best arm against the rest.
+        The pairs are each model's predictive rule against its plug-ins, and the best arm against the rest.
         """
         return contrasts(self)
 
@@ -106,7 +106,7 @@ class Comparison:
 
     @cached_property
     def learning_curves(self) -> pd.DataFrame:
-        """Scores by arm, ``rows_per_class`` and ``repeat``. Repeat -1 is the table's own, on full training sets."""
+        """Scores by arm, ``rows_per_class`` and ``repeat``. Repeat -1 is the score in ``table``."""
         full = self.table.loc[list(self.scores), list(METRICS)].reset_index()
         full = full.assign(rows_per_class=round(typical_class_size(self.folds)), repeat=-1)
         parts = [part for part in (self.subset_scores, full) if len(part)]
@@ -119,7 +119,7 @@ class Comparison:
 
     @cached_property
     def loo_compare(self) -> pd.DataFrame:
-        """``az.compare`` of the posterior arms' densities; empty unless two of them model the same columns."""
+        """``az.compare`` of the posterior arms' densities; empty unless two model the same columns."""
         return loo.loo_comparison(self._left_out, self.folds.all_training)
 
     @property

@@ -13,12 +13,14 @@ from matplotlib.figure import Figure
 from scipy import sparse
 
 from pplbayes import __version__, report
+from pplbayes.classifier import as_family
 from pplbayes.errors import PplbayesError, listing
 from pplbayes.evaluation import figures
 from pplbayes.evaluation.arms import Arm, rule_pairs
-from pplbayes.evaluation.costs import best_constant_action, cost_sweep
+from pplbayes.evaluation.costs import cost_sweep
 from pplbayes.evaluation.outcomes import SEVERITIES
 from pplbayes.findings import Finding
+from pplbayes.inference import as_inference
 from pplbayes.progress import track
 from pplbayes.report.wording import percent
 
@@ -92,9 +94,7 @@ def _data_facts(result: "Comparison") -> dict[str, Any]:
         "missing": f"Here {missing:,} training cells ({percent(missing / rows.X.size)}) are missing."
         if missing
         else "No training cell is missing here.",
-        "units": "Rows"
-        if len(np.unique(folds.scored.unit)) == len(folds.scored)
-        else "Groups, or distinct rows,",
+        "clustered": len(np.unique(folds.scored.unit)) < len(folds.scored),
         "class_prior": None
         if prior is None
         else _first_few([f"{c} {p:.3g}" for c, p in zip(classes, prior, strict=True)], 6),
@@ -115,7 +115,7 @@ def _result_facts(result: "Comparison") -> dict[str, Any]:
         "has_loss": result.has_loss,
         "per_row_loss": result.loss.per_row,
         "loss_in_words": result.loss.in_words(),
-        "constant_action": listing([result.loss.actions[best_constant_action(result.scores[best.key])]]),
+        "constant_action": listing([result.loss.actions[result.scores[best.key].constant_action]]),
         "event": figures.claim(result),
         "repeats": f"{repeats[-1]} (for sampled models, {repeats[0]})"
         if len(repeats) > 1
@@ -143,9 +143,9 @@ def _disagreement_counts(result: "Comparison") -> pd.DataFrame:
     for plug_in, predictive in rule_pairs(result.arms):
         own = rows[(rows["plug_in"] == plug_in.name) & (rows["predictive"] == predictive.name)]
         gap = own["plug_in_cost"] - own["predictive_cost"]
-        records.append((plug_in.name, predictive.name, len(own), (gap < 0).sum(), (gap > 0).sum()))
+        records.append((plug_in.name, predictive.name, len(own), (gap < 0).sum(), (gap > 0).sum(), gap.sum()))
     return pd.DataFrame(
-        records, columns=["plug_in", "predictive", "differ", "plug_in_better", "predictive_better"]
+        records, columns=["plug_in", "predictive", "differ", "plug_in_better", "predictive_better", "saving"]
     )
 
 
@@ -197,21 +197,25 @@ def _settings(result: "Comparison") -> dict[str, str]:
     settings["Loss"] = " ".join(result.loss.in_words())
     for outcome in result.outcomes.values():
         arm = outcome.arm
-        parts = (
-            [arm.estimator.model or "Gaussian()", arm.estimator.inference]
-            if arm.generative
-            else [arm.estimator]
+        settings[f"Model: {arm.model}"] = _one_line(
+            as_family(arm.estimator.model) if arm.generative else arm.estimator
         )
-        route = f"; by {' or '.join(outcome.routes)}" if outcome.routes else ""
-        settings[f"Arm: {arm.name}"] = (
-            re.sub(r" at 0x\w+", "", " ".join(", ".join(map(str, parts)).split())) + route
-        )
+    for arm in result.arms:
+        if arm.generative:
+            routes = f"{arm.model} by {' or '.join(result.outcomes[arm.key].routes)}"
+            heading = f"Inference: {arm.inference}"
+            settings[heading] = f"{settings.get(heading, as_inference(arm.estimator.inference))}; {routes}"
     versions = [f"pplbayes {__version__}", f"Python {platform.python_version()}"]
     return settings | {
         "Seed": str(result.seed),
         "Versions": ", ".join([*versions, *(f"{name} {version(name)}" for name in _LIBRARIES)]),
         "Written": date.today().isoformat(),
     }
+
+
+def _one_line(estimator: Any) -> str:
+    """Without memory addresses, so that one seed gives one page."""
+    return re.sub(r" at 0x\w+", "", " ".join(repr(estimator).split()))
 
 
 def _first_few(items: list[str], most: int = _LISTED_NAMES) -> str:

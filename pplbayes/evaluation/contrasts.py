@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from pplbayes.evaluation.arms import Arm, rule_pairs
-from pplbayes.evaluation.costs import best_constant_action
 from pplbayes.evaluation.intervals import decision_stake, paired
 from pplbayes.evaluation.metrics import METRICS, NEED_PROBABILITIES
 from pplbayes.findings import Finding
@@ -44,7 +43,7 @@ def contrasts(result: "Comparison") -> pd.DataFrame:
         }
         if metric == "risk":
             scores = result.scores[best.key]
-            gaps = scores.pointwise("risk") - scores.costs[:, best_constant_action(scores)]
+            gaps = scores.pointwise("risk") - scores.pointwise("constant_risk")
             stake = decision_stake(scores)
             intervals[best.name, CONSTANT] = result.sample.interval(gaps, (stake, stake), count)
         records += [(metric, *names, *interval, interval.clear) for names, interval in intervals.items()]
@@ -66,7 +65,7 @@ def overconfidence(result: "Comparison", arm: Arm) -> list[Finding]:
         or interval.difference < (_OVERCONFIDENT - 1) * claimed
     ):
         return []
-    expected_error = scores.weights @ (1 - scores.proba.max(axis=1))
+    expected_error = float(scores.weights @ (1 - scores.proba.max(axis=1)))
     message = (
         f"Overconfident: it expects a log loss of {number(claimed)} and {percent(expected_error)} error, but "
         f"has {number(scores.mean('log_loss'))} and {percent(scores.mean('error'))}."
@@ -75,7 +74,7 @@ def overconfidence(result: "Comparison", arm: Arm) -> list[Finding]:
 
 
 def disagreements(result: "Comparison", pairs: list[tuple[Arm, Arm]]) -> pd.DataFrame:
-    """For each (plug-in, predictive) pair: both actions, what they cost, and the risk that each rule claimed."""
+    """For each (plug-in, predictive) pair: both actions, with their claimed risks and their costs."""
     frames = []
     for pair in pairs:
         first, second = (result.scores[arm.key] for arm in pair)

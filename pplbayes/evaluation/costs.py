@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from pplbayes.decision import Loss
 from pplbayes.decision.labels import plain
 from pplbayes.evaluation.arms import Key
-from pplbayes.evaluation.metrics import Floats, Scores
+from pplbayes.evaluation.metrics import Scores
 
 _FACTORS = np.geomspace(1 / 20, 20, 31)
 
@@ -21,10 +22,6 @@ class CostSweep:
     stated_ratio: float
     varied: str
     fixed: str
-
-
-def best_constant_action(scores: Scores) -> int:
-    return int((scores.weights @ scores.costs).argmin())
 
 
 def cost_sweep(scores: dict[Key, Scores]) -> CostSweep | None:
@@ -60,7 +57,7 @@ def cost_sweep(scores: dict[Key, Scores]) -> CostSweep | None:
     return CostSweep(table, stated, _in_words(dearest, loss), _in_words(others == others.max(), loss))
 
 
-def _in_words(cells: Floats, loss: Loss) -> str:
+def _in_words(cells: NDArray[np.bool_], loss: Loss) -> str:
     trues, chosen = (np.unique(positions) for positions in np.nonzero(cells))
     true, action = plain(loss.classes)[trues[0]], plain(loss.actions)[chosen[0]]
     if len(chosen) == 1:

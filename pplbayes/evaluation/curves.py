@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import reduce
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ COLUMNS = ["model", "inference", "rows_per_class", "repeat", *METRICS]
 
 _LADDER = np.array([3, 5, 10, 20, 50, 100, 200, 500, 1000])
 _MOST_SIZES, _REPEATS, _TEST_ROWS = 5, 5, 500
-_SAMPLED_SIZES, _SAMPLED_REPEATS, _SAMPLED_TEST_ROWS = 2, 3, 150
+_FEW_REPEATS, _SAMPLED_TEST_ROWS, _MANY_ROWS = 3, 150, 3000
 
 
 def typical_class_size(folds: Folds) -> float:
@@ -36,7 +35,7 @@ def as_sizes(sizes: Any, folds: Folds) -> list[int]:
     if isinstance(sizes, str) and sizes == "auto":
         return _spread(_LADDER[available * 0.7 >= _LADDER].tolist(), _MOST_SIZES)
     listed = [] if sizes is None else np.ravel(sizes).tolist()
-    if not all(isinstance(size, Integral) and size >= 1 for size in listed):
+    if not all(isinstance(size, int) and size >= 1 for size in listed):
         raise DataError(f'sizes is {sizes!r}. Give whole numbers of rows per class, "auto", or None.')
     largest = max(np.bincount(folds.training.y[split.train]).max() for split in folds.splits)
     if listed and max(listed) > largest:
@@ -63,12 +62,13 @@ def learning_curves(
     A model in ``sampled`` has a slow arm, so all its arms get only the first few subsets. A subset's equal
     class sizes say nothing of the population, so predictions use the class shares of all training rows.
     """
-    few_sizes = _spread(sizes[len(sizes) > 3 :], _SAMPLED_SIZES) if may_thin else sizes
+    few_sizes = _two_of(sizes, typical_class_size(folds)) if may_thin else sizes
+    repeats = _FEW_REPEATS if len(folds.training) > _MANY_ROWS else _REPEATS
     plan = [
         (arm, size, repeat)
         for arm in arms
         for size in (few_sizes if arm.model in sampled else sizes)
-        for repeat in range(_SAMPLED_REPEATS if arm.model in sampled else _REPEATS)
+        for repeat in range(_FEW_REPEATS if arm.model in sampled else repeats)
     ]
     orders = _shuffled_splits(folds, _SAMPLED_TEST_ROWS if sampled else _TEST_ROWS, seed)
     training, scored = folds.training, folds.scored
@@ -115,6 +115,14 @@ def _shuffled_splits(folds: Folds, most_test_rows: int, seed: int) -> list[Split
 
 def _rank_in_class(y: NDArray[np.intp]) -> NDArray[np.intp]:
     return pd.Series(y).groupby(y).cumcount().to_numpy()
+
+
+def _two_of(sizes: list[int], full: float) -> list[int]:
+    """A small size, and the one nearest to halfway, on a log scale, between it and a full training set."""
+    if len(sizes) < 3:
+        return sizes
+    small, *larger = sizes[len(sizes) > 3 :]
+    return [small, min(larger, key=lambda size: abs(np.log(size**2 / (small * full))))]
 
 
 def _spread(values: list[int], most: int) -> list[int]:

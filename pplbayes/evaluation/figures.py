@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from sklearn.dummy import DummyClassifier
 
 from pplbayes import report
 from pplbayes.data.table import as_table
 from pplbayes.errors import PplbayesError, listing
 from pplbayes.evaluation import regions
 from pplbayes.evaluation.arms import Arm, Key, rule_pairs
-from pplbayes.evaluation.costs import best_constant_action, cost_sweep
+from pplbayes.evaluation.contrasts import CONSTANT
+from pplbayes.evaluation.costs import cost_sweep
+from pplbayes.evaluation.metrics import METRICS
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -31,14 +34,16 @@ def differences(self: "Comparison", metric: str | None = None) -> Figure:
     rows = self.differences[self.differences["metric"] == metric]
     if rows.empty:
         raise PplbayesError(f"No two arms can be compared on {metric!r}; see the table `differences`.")
-    return report.plot_differences(rows, metric)
+    # A clear win over the prior alone is usually so large that it would squeeze the other intervals flat.
+    telling = (
+        rows["second"].isin([CONSTANT, *(arm.name for arm in _worth_a_panel(self.arms))]) | ~rows["clear"]
+    )
+    return report.plot_differences(rows[telling] if telling.any() else rows, metric)
 
 
 def risk(self: "Comparison") -> Figure:
     """Each arm's claimed and incurred risk, beside the best constant action's."""
-    scores = self.scores[self.best]
-    constant = scores.weights @ scores.costs[:, best_constant_action(scores)]
-    return report.plot_risk(self.table.loc[list(self.scores)], float(constant))
+    return report.plot_risk(self.table.loc[list(self.scores)], self.scores[self.best].mean("constant_risk"))
 
 
 def cost_ratio(self: "Comparison") -> Figure:
@@ -55,15 +60,16 @@ def learning_curves(self: "Comparison", metrics: list[str] | None = None) -> Fig
         raise PplbayesError("No learning curves were computed. Give compare() some sizes, in rows per class.")
     usual = ["risk", "log_loss"] if self.has_loss else ["log_loss", "error"]
     metrics = metrics or [metric for metric in usual if self.table[metric].notna().any()]
+    if not set(metrics) <= set(METRICS):
+        raise PplbayesError(f"metrics must be a list drawn from {listing(METRICS)}, not {metrics!r}.")
     return report.plot_learning_curves(self.learning_curves, metrics)
 
 
 def reliability(self: "Comparison") -> Figure:
     """Observed frequency against claimed probability, for each arm that gives probabilities."""
+    able = [arm for arm in self.arms if arm.gives_probabilities]
     repeats = len(self.sample.row) / len(np.unique(self.sample.row))
-    bins = {
-        arm.key: self.scores[arm.key].reliability(repeats) for arm in self.arms if arm.gives_probabilities
-    }
+    bins = {arm.key: self.scores[arm.key].reliability(repeats) for arm in _worth_a_panel(able)}
     if not bins:
         raise PplbayesError("No arm gives probabilities.")
     return report.plot_reliability(pd.concat(bins, names=["model", "inference"]).reset_index(), claim(self))
@@ -77,11 +83,11 @@ def claim(result: "Comparison") -> str:
 
 def confusion(self: "Comparison", arms: list[Key | str] | None = None) -> Figure:
     """Confusion matrices of ``arms``: by default all, or with many classes the best and its counterpart."""
-    chosen = [self.find(arm) for arm in arms] if arms else self.arms
+    chosen = [self.find(arm) for arm in arms] if arms else _worth_a_panel(self.arms)
     if not arms and (len(self.loss.classes) > 5 or len(chosen) > 9):
         best = self.find(None)
         pairs = sorted(rule_pairs(self.arms), key=lambda pair: self.table[self.metric][pair[1].key])
-        rivals = next((pair for pair in pairs if best in pair), pairs[0][1:] if pairs else self.arms[:2])
+        rivals = next((pair for pair in pairs if best in pair), pairs[0][1:] if pairs else chosen[:2])
         chosen = list(dict.fromkeys([*rivals, best]))
     return report.plot_confusion({arm.name: confusion_matrix(self, arm) for arm in chosen})
 
@@ -138,6 +144,11 @@ def predictive(self: "Comparison", arm: Key | str | None = None, count: int = 3)
     if "posterior_predictive" not in tree.children:
         raise PplbayesError("The model cannot be simulated: give its pm.CustomDist a `random` function.")
     return report.plot_predictive(tree, count)
+
+
+def _worth_a_panel(arms: list[Arm]) -> list[Arm]:
+    """The prior alone says the same of every row, which makes no picture."""
+    return [arm for arm in arms if not isinstance(arm.estimator, DummyClassifier)] or arms
 
 
 def _posterior(result: "Comparison", arm: Key | str | None) -> Any:

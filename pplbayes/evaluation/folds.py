@@ -157,9 +157,9 @@ def fold_findings(folds: Folds, groups: Any, test_groups: Any) -> list[Finding]:
     unseen = scored.y[folds.case_row[folds.case_unseen]]
     if len(unseen):
         message = (
-            f"The class {listing(training.classes[np.unique(unseen)])} was absent from the training rows when "
-            f"{len(unseen):,} of its rows were scored. Every arm gives those rows probability 0, which counts "
-            "as a mistake and adds the largest possible log loss."
+            f"The class {listing(training.classes[np.unique(unseen)])} was absent from the training rows "
+            f"when {len(unseen):,} of its rows were scored. Every arm gives those rows probability 0, which "
+            "counts as a mistake and adds the largest possible log loss."
         )
         found.append(
             Finding("absent class", "warning", message, "Get more rows of it, or merge it into another.")
@@ -190,8 +190,8 @@ def fold_findings(folds: Folds, groups: Any, test_groups: Any) -> list[Finding]:
         found.append(Finding("repeated rows", "warning" if many else "note", message, remedy))
     elif leaked:
         message = (
-            f"{leaked:,} scored rows had an identical row in training. Columns with so few values repeat about "
-            "this often by chance, so the rows were treated as independent."
+            f"{leaked:,} scored rows had an identical row in training. Columns with so few values repeat "
+            "about this often by chance, so the rows were treated as independent."
         )
         found.append(
             Finding("repeated rows", "note", message, "If they are copies, give them the same group.")

@@ -100,7 +100,13 @@ def _unseen(first: Scores, second: Scores, metric: str) -> tuple[float, float]:
         stake = 1.0 if metric == "error" else decision_stake(first)
         return stake, stake
     gaps = first.surprise - second.surprise if metric == "log_loss" else 2 * (second.proba - first.proba)
-    chance = (first.proba + second.proba + SMALLEST_PROBABILITY) * first.weights[:, None]
-    chance[np.arange(len(chance)), first.y] = 0
+    chance = _likely_mistakes(first) + _likely_mistakes(second)
     below, above = (np.sqrt(np.average(np.maximum(side * gaps, 0) ** 2, weights=chance)) for side in (-1, 1))
     return float(below), float(above)
+
+
+def _likely_mistakes(scores: Scores) -> Floats:
+    """Where an arm thinks that it could go wrong. A sharp arm counts for more than a vague one."""
+    chance = (scores.proba + SMALLEST_PROBABILITY) * scores.weights[:, None]
+    chance[np.arange(len(chance)), scores.y] = 0
+    return chance / chance.sum() ** 2

@@ -45,6 +45,11 @@ class Scores:
         """The log loss that each case would have under each class: (case, label)."""
         return -np.log(np.maximum(self.proba, SMALLEST_PROBABILITY))
 
+    @cached_property
+    def constant_action(self) -> int:
+        """The action that would have cost least had it been chosen for every case."""
+        return int((self.weights @ self.costs).argmin())
+
     def pointwise(self, metric: str) -> Floats:
         """Each case's score. A claimed score is the one that the probabilities themselves expect."""
         match metric:
@@ -56,6 +61,8 @@ class Scores:
                 return (self.proba**2).sum(axis=1) - 2 * _pick(self.proba, self.y) + 1
             case "risk":
                 return _pick(self.costs, self.actions)
+            case "constant_risk":
+                return self.costs[:, self.constant_action]
             case "claimed_risk":
                 return _pick(self.loss.risks(self.proba), self.actions)
             case "claimed_log_loss":

@@ -14,7 +14,7 @@ SAMPLED_ROUTES = ("NUTS", "Laplace", "ADVI", "Gibbs")
 
 _FLAGS = {
     "unreliable": (
-        "The class probabilities of {} held-out rows could not be computed reliably from the posterior draws.",
+        "The probabilities of {} held-out rows could not be computed reliably from the posterior draws.",
         "Use more rows, fewer features or a family with a closed form.",
     ),
     "impossible": (

@@ -42,9 +42,8 @@ def telling_features(table: Table, y: NDArray[np.intp]) -> list[int]:
 
 def chosen_features(table: Table, features: Any) -> list[int]:
     wanted = [features] if isinstance(features, str | int) else list(features)
-    lookup = {position: position for position in range(len(table.columns))}
-    names = {name: position for position, name in enumerate(table.columns)}
-    found = [names.get(str(feature), lookup.get(feature, -1)) for feature in wanted]
+    lookup: dict[Any, int] = {key: at for at, name in enumerate(table.columns) for key in (at, name)}
+    found = [lookup.get(feature, -1) for feature in wanted]
     if len(found) not in (1, 2) or min(found) < 0 or len(set(found)) < len(found):
         raise DataError(f"Choose one or two of the features {listing(table.columns)}, not {features!r}.")
     return found
@@ -58,7 +57,7 @@ def regions(
     loss: Loss,
     class_prior: Floats | None,
 ) -> Regions:
-    """Ask each final fit about a grid on which the other features are missing, so that it integrates them out.
+    """Ask each final fit about a grid on which the other features are missing, and so integrated out.
 
     If a fit cannot do that, all are asked about the slice through the other features' medians.
     """

@@ -1,6 +1,6 @@
 """Labelled rows in whatever form the user gave them, so that any classifier can be handed a part."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -80,7 +80,7 @@ class Rows:
 
 
 def as_rows(X: Any, y: Any, sample_weight: Any, groups: Any, classes: NDArray[Any] | None = None) -> Rows:
-    """Check the parts against each other. With ``classes`` these are test rows, and other labels are refused."""
+    """Check the parts against each other. Test rows come with the ``classes`` that they may have."""
     X = _indexable(X)
     n_rows = X.shape[0]
     if not n_rows:
@@ -99,10 +99,8 @@ def as_rows(X: Any, y: Any, sample_weight: Any, groups: Any, classes: NDArray[An
     index = X.index if isinstance(X, pd.DataFrame) else pd.RangeIndex(n_rows)
     rows = Rows(X, np.maximum(codes, 0), classes, weights, np.arange(n_rows), index)
     if groups is not None:
-        rows.unit[:] = _group_codes(groups, n_rows)
-    elif rows.has_copies:
-        rows.unit[:] = pd.factorize(rows.fingerprint)[0]
-    return rows
+        return replace(rows, unit=_group_codes(groups, n_rows))
+    return replace(rows, unit=pd.factorize(rows.fingerprint)[0]) if rows.has_copies else rows
 
 
 def _indexable(X: Any) -> Any:
@@ -112,7 +110,7 @@ def _indexable(X: Any) -> Any:
         return X
     if sparse.issparse(X):
         return X.tocsr()
-    values = X.astype(float).filled(np.nan) if np.ma.isMaskedArray(X) else np.asarray(X)
+    values = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else np.asarray(X)
     if not values.ndim:
         raise DataError(f"X must hold one row for each label, but it is {listing([X])}.")
     return values

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from pplbayes.errors import listing
 from pplbayes.evaluation.arms import Arm, rule_pairs
 from pplbayes.evaluation.contrasts import CONSTANT
-from pplbayes.evaluation.costs import best_constant_action
 from pplbayes.findings import Finding
 from pplbayes.report.wording import METRIC_NAMES, number, percent, score
 
 if TYPE_CHECKING:
     from pplbayes.evaluation.comparison import Comparison
 
+_SLIGHT, _LARGE = 0.02, 0.1  # differences, as a share of the score
 _PLUG_INS = {"ml": "maximum-likelihood plug-in", "mode": "posterior-mode plug-in"}
 
 
@@ -54,16 +54,13 @@ def _ranking(result: "Comparison") -> list[str]:
     value = score(metric, row[metric])
     if result.has_loss:
         scores = result.scores[best.key]
-        action = best_constant_action(scores)
-        saving = _contrast(result, best.name, CONSTANT)
+        action = listing([result.loss.actions[scores.constant_action]])
         sentences = [
-            f"{subject} {value} a row, against {number(scores.weights @ scores.costs[:, action])} for the best "
-            f"constant action (always {listing([result.loss.actions[action]])}). "
-            + (
-                "That saving is clear."
-                if saving.upper < 0
-                else "No arm is clearly cheaper than that constant action."
-            )
+            f"{subject} {value} a row, against {number(scores.mean('constant_risk'))} for the best constant "
+            f"action (always {action}).",
+            "That saving is clear."
+            if _contrast(result, best.name, CONSTANT).upper < 0
+            else "It is not clearly cheaper than that constant action.",
         ]
         if best.gives_probabilities:
             sentences.append(f"It claims a risk of {number(row['claimed_risk'])} and incurs {value}.")
@@ -73,14 +70,14 @@ def _ranking(result: "Comparison") -> list[str]:
 
     beaten = [arm for arm in rivals if _contrast(result, best.name, arm.name).clear]
     close = [arm for arm in rivals if arm not in beaten]
-    if close:
-        sentences.append(f"There is no clear difference between it and {_names(close, 'or')}.")
     if beaten:
-        sentences.append(
-            f"It is clearly better than {_names(beaten) if close or len(beaten) < 3 else 'every other arm'}."
-        )
+        whom = _names(beaten) if close or len(beaten) < 3 else "every other arm"
+        sentences.append(f"By that measure it is clearly better than {whom}.")
+    if close:
+        whom = _names(close, "or") if len(close) < 4 else f"any of the other {len(close)} arms"
+        sentences.append(f"There is no clear difference between it and {whom}.")
     if any(finding.severity != "note" for finding in result.findings[best.key]):
-        sentences.append("There are reasons for care with it, though.")
+        sentences.append("See the reasons for care before relying on it.")
     return sentences
 
 
@@ -95,18 +92,28 @@ def _rules(result: "Comparison") -> list[str]:
         metric, contrast = result.metric, _contrast(result, predictive.name, plug_in.name)
         name = METRIC_NAMES[metric]
         if contrast.clear:
-            claim = f"{rule} has a clearly {'lower' if contrast.upper < 0 else 'higher'} {name} than {other}"
+            size = "slightly but clearly" if _slight(result, contrast, plug_in) else "clearly"
+            claim = f"{rule} has a {size} {_direction(contrast)} {name} than {other}"
         else:
             claim = f"there is no clear difference in {name} between {rule} and {other}"
         sentence = f"For {plug_in.model}, {claim} ({_figures(result, predictive, plug_in, metric)})."
-        in_log_loss = _contrast(result, predictive.name, plug_in.name, "log_loss")
-        if metric != "log_loss" and in_log_loss.clear:
+        also = "log_loss" if result.has_loss else "error"
+        second = _contrast(result, predictive.name, plug_in.name, also)
+        if second.clear and not _slight(result, second, plug_in):
             sentence += (
-                f" The predictive's probabilities are clearly {'better' if in_log_loss.upper < 0 else 'worse'} "
-                f"(log loss {_figures(result, predictive, plug_in, 'log_loss')})."
+                f" The predictive's {METRIC_NAMES[also]} is clearly {_direction(second)} "
+                f"({_figures(result, predictive, plug_in, also)})."
             )
         sentences.append(sentence + _with_few_rows(result, predictive, plug_in))
     return sentences
+
+
+def _direction(contrast: Any) -> str:
+    return "lower" if contrast.upper < 0 else "higher"
+
+
+def _slight(result: "Comparison", contrast: Any, reference: Arm) -> bool:
+    return abs(contrast.difference) < _SLIGHT * abs(result.table.loc[reference.key, contrast.metric])
 
 
 def _figures(result: "Comparison", first: Arm, second: Arm, metric: str) -> str:
@@ -132,7 +139,7 @@ def _with_few_rows(result: "Comparison", predictive: Arm, plug_in: Arm) -> str:
     if (
         len(gaps) < 3
         or not ((gaps < 0).all() or (gaps > 0).all())
-        or abs(gaps.mean()) < 0.1 * max(map(abs, means))
+        or abs(gaps.mean()) < _LARGE * max(map(abs, means))
     ):
         return ""
     return (
@@ -157,7 +164,8 @@ def _overconfidence(result: "Comparison") -> list[str]:
         return []
     sentence = (
         f"{_names(arms)} {'is' if len(arms) == 1 else 'are'} overconfident: held-out rows surprise "
-        f"{'it' if len(arms) == 1 else 'them'} more than the probabilities allow, so do not take those at face value."
+        f"{'it' if len(arms) == 1 else 'them'} more than the probabilities allow, so do not take "
+        "those at face value."
     )
     if any(arm.predictive for arm in arms):
         sentence += " Averaging over a posterior cannot cure this when the model itself is wrong."

@@ -13,7 +13,7 @@ from pplbayes.report.style import plain, styled
 MOST_WITH_COUNTS = 11
 MOST_CLASSES = 30
 
-_SHADES = LinearSegmentedColormap.from_list("shades", ["white", style.BLUE]).with_extremes(bad=style.FAINT)
+_SHADES = LinearSegmentedColormap.from_list("shades", ["white", style.BLUE]).with_extremes(bad="#b4b9c1")
 
 
 @styled
@@ -25,13 +25,17 @@ def plot_confusion(matrices: dict[str, pd.DataFrame]) -> Figure:
     """
     first = next(iter(matrices.values()))
     size = min(max(first.shape), MOST_CLASSES)
-    columns = 2 if size > 5 or len(matrices) == 4 else 3
+    columns = 2 if size > 5 else 4 if size < 4 and len(matrices) in (4, 7, 8) else 3
     side = style.WIDTH / columns
     width = min(style.WIDTH, side * len(matrices) + 0.6)
     longest = max(len(plain(label, 14)) for label in first.columns)
-    upright = longest * size * 0.075 < side - 0.9
-    height = (side - 0.6) * min(1, len(first) / first.shape[1]) * (0.75 if size < 4 else 1) + 0.45
-    figure, axes = style.panels(len(matrices), columns, height + 0.04 * longest * (not upright), 0.3, width)
+    upright = longest * size * 0.062 < side - 0.4
+    height = (side - 0.6) * min(1, len(first) / first.shape[1]) * (
+        0.8 if size < 4 and columns < 4 else 1
+    ) + 0.45
+    figure, axes = style.panels(
+        len(matrices), columns, height + 0.04 * longest * (not upright), 0.3, width, sharey=True
+    )
 
     right = np.array([[true == action for action in first.columns] for true in first.index])
     mistakes = (sum(matrix.to_numpy() for matrix in matrices.values()) * ~right).sum(axis=1)
@@ -56,7 +60,7 @@ def plot_confusion(matrices: dict[str, pd.DataFrame]) -> Figure:
         panel.tick_params(length=0)
         panel.tick_params(axis="x", labelrotation=0 if upright or longest == 1 else 90)
         panel.spines[:].set(visible=True, color=style.FAINT)
-        panel.set_title(style.wrapped(name, int(side * 9)))
+        panel.set_title(style.wrapped(name, int(side * 11)), fontsize=9)
         if with_counts:
             _write_counts(panel, matrix.to_numpy()[cells], share, 9 if size < 7 else 7)
     if not with_counts:

@@ -1,5 +1,7 @@
 """Figures of what decisions cost."""
 
+from typing import Any
+
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -14,9 +16,9 @@ def plot_risk(table: pd.DataFrame, constant: float) -> Figure:
     """Each arm's ``claimed_risk`` next to its ``risk``, beside the cost of the best constant action."""
     figure, (axes,) = style.panels(1, 1, 0.27 * len(table), extra=0.95)
     positions = range(len(table))
-    incurred = {"marker": "o", "linestyle": "", "color": style.BLUE, "markersize": 6}
-    claimed = incurred | {"markerfacecolor": "white", "color": style.INK}
-    reference = {"color": style.GREY, "linestyle": "--", "linewidth": 1}
+    incurred: dict[str, Any] = {"marker": "o", "linestyle": "", "color": style.BLUE, "markersize": 6}
+    claimed: dict[str, Any] = incurred | {"markerfacecolor": "white", "color": style.INK}
+    reference: dict[str, Any] = {"color": style.GREY, "linestyle": "--", "linewidth": 1}
     axes.hlines(positions, table["claimed_risk"], table["risk"], color=style.GREY, linewidth=1)
     axes.plot(table["claimed_risk"], positions, **claimed)
     axes.plot(table["risk"], positions, **incurred)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _MOST_SCREENED = 500  # numbers of any one variable
+_RANKED_DRAWS = 100
 _REPLICAS = 20
 
 
@@ -27,6 +28,8 @@ def plot_ranks(tree: "xr.DataTree", count: int = 3) -> Figure:
 
     slowest = _slowest_mixing(tree["posterior"].to_dataset(), count)
     draws = xr.Dataset({f"v{n}": (("chain", "draw"), values) for n, values in enumerate(slowest.values())})
+    # The envelope assumes independent draws. ArviZ would thin a stuck chain to a handful, which hides it.
+    draws = draws.isel(draw=slice(None, None, max(1, draws.sizes["draw"] // _RANKED_DRAWS)))
     draws = draws.assign_coords({dim: np.arange(size) for dim, size in draws.sizes.items()})
     figure, axes, collection = _collection(draws, {"color": ["chain"], "overlay": ["chain"]})
     with warnings.catch_warnings(action="ignore"):  # about poor mixing, which the findings already report
@@ -34,6 +37,7 @@ def plot_ranks(tree: "xr.DataTree", count: int = 3) -> Figure:
             xr.DataTree.from_dict({"posterior": draws}),
             method="envelope",
             envelope_prob=0.99,
+            thin=False,
             plot_collection=collection,
             visuals={"title": False, "ecdf_lines": {"width": 1}, "xlabel": {"text": "fractional rank"}},
         )
@@ -48,7 +52,7 @@ def plot_ranks(tree: "xr.DataTree", count: int = 3) -> Figure:
 def plot_predictive(tree: "xr.DataTree", count: int = 3) -> Figure:
     """``arviz_plots.plot_ppc_dist`` of the ``count`` features that the model reproduces worst.
 
-    ``tree`` has ``x`` in ``observed_data`` (row, feature) and ``posterior_predictive`` (chain, draw, row, feature).
+    ``tree`` has ``x`` over (row, feature) in the groups ``observed_data`` and ``posterior_predictive``.
     """
     import arviz_plots
     import xarray as xr
@@ -63,7 +67,7 @@ def plot_predictive(tree: "xr.DataTree", count: int = 3) -> Figure:
     ):
         present = ~np.isnan(values)
         if present.any() and np.ptp(values[present]):
-            # A heavy-tailed replica would stretch the axis; clipping leaves its distribution function as it is.
+            # A heavy-tailed replica would stretch the axis; clipping leaves its curve as it is.
             low, high = values[present].min(), values[present].max()
             pairs[name] = (
                 values[present],
@@ -98,6 +102,8 @@ def plot_predictive(tree: "xr.DataTree", count: int = 3) -> Figure:
             visuals={"title": False, "remove_axis": False, **looks},
         )
     for panel, name in zip(axes, worst, strict=True):
+        values = pairs[name][0]  # ArviZ leaves out the first step, which is most of a column full of zeros
+        panel.vlines(values.min(), 0, np.mean(values == values.min()), color=style.INK, linewidth=1.3)
         panel.set(xlabel=plain(name, 30), yticks=[0, 0.5, 1])
         panel.locator_params(axis="x", nbins=4)
     axes[0].set_ylabel("share of rows below")

@@ -21,6 +21,7 @@ type Floats = NDArray[np.float64]
 MOST_OUTLINES = 7
 
 _PIXELS = 220
+_SHADES = 16  # more would look no smoother, and compress far worse
 _COLORS = to_rgba_array(style.PALETTE)[:, :3]
 _OTHER_ACTIONS = to_rgba_array(["#8a8f98", "#4b5058", "#c2b280"])[:, :3]
 _HALF_OF_A_NORMAL = np.sqrt(2 * np.log(2))  # the radius, in standard deviations, that holds half in a plane
@@ -51,7 +52,7 @@ class Regions:
 def plot_regions(regions: Regions) -> Figure:
     """The action of least risk at each point, paler where the most probable class is less certain."""
     count = len(regions.log_proba)
-    columns = 3 if count % 3 == 0 and len(regions.loss) <= MOST_OUTLINES else 2
+    columns = 3 if count % 3 == 0 else 2
     side = style.WIDTH / columns
     figure, axes = style.panels(
         count, columns, side * 0.92, 0.6, min(style.WIDTH, side * count + 0.6), sharey=True
@@ -94,7 +95,8 @@ def plot_regions(regions: Regions) -> Figure:
 def _draw_plane(panel: Axes, regions: Regions, proba: Floats, risks: Floats, colors: Floats) -> None:
     chosen = risks.argmin(axis=-1)
     chance = 1 / proba.shape[-1]
-    strength = 0.1 + 0.45 * ((proba.max(axis=-1) - chance) / (1 - chance)) ** 2
+    certainty = ((proba.max(axis=-1) - chance) / (1 - chance)) ** 2
+    strength = 0.1 + 0.4 * np.round(certainty * _SHADES) / _SHADES
     strength[~regions.loss.columns.isin(regions.loss.index)[chosen]] = 0.4
     image = 1 - strength[..., None] * (1 - colors[chosen])
     extent: Any = np.ravel(regions.limits)
@@ -106,10 +108,10 @@ def _draw_plane(panel: Axes, regions: Regions, proba: Floats, risks: Floats, col
         if lead.min() < 0 < lead.max():
             panel.contour(x, y, lead.T, [0], colors=style.INK, linewidths=0.6 if few else 0.4)
         depth = ndimage.distance_transform_edt(np.pad(chosen == action, 1))[1:-1, 1:-1]
-        if not few and depth.max() > 3:
-            i, j = np.unravel_index(depth.argmax(), depth.shape)
+        if not few and depth.max() > 3.5:
+            i, j = divmod(int(depth.argmax()), _PIXELS)
             panel.text(
-                x[i], y[j], plain(regions.loss.columns[action], 10), ha="center", va="center", fontsize=8
+                x[i], y[j], plain(regions.loss.columns[action], 10), ha="center", va="center", fontsize=7
             )
     angles = np.linspace(0, 2 * np.pi, 60)
     for label, (mean, covariance) in regions.outlines.items() if few else ():
@@ -118,7 +120,13 @@ def _draw_plane(panel: Axes, regions: Regions, proba: Floats, risks: Floats, col
         ellipse = mean[:, None] + directions * np.sqrt(variances.clip(0)) @ circle
         panel.plot(*ellipse, color=0.65 * _COLORS[label], linewidth=1, linestyle=(0, (3, 1.5)))
         panel.text(
-            *mean, plain(regions.loss.index[label], 12), ha="center", va="center", fontsize=7.5, clip_on=True
+            mean[0],
+            mean[1],
+            plain(regions.loss.index[label], 12),
+            ha="center",
+            va="center",
+            fontsize=7.5,
+            clip_on=True,
         )
     panel.set_ylim(regions.limits[1])
 

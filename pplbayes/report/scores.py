@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
 from pplbayes.report import style
 from pplbayes.report.style import plain, styled
@@ -12,7 +12,7 @@ from pplbayes.report.wording import METRIC_NAMES, SKLEARN, arm_name, score
 
 @styled
 def plot_differences(differences: pd.DataFrame, metric: str) -> Figure:
-    """Intervals from the columns ``first``, ``second``, ``difference``, ``lower``, ``upper`` and ``clear``."""
+    """Intervals from ``first``, ``second``, ``difference``, ``lower``, ``upper`` and ``clear``."""
     figure, (axes,) = style.panels(1, 1, 0.25 * len(differences), extra=0.65)
     ends = differences[["lower", "difference", "upper"]].to_numpy(float)
     reach = np.abs(ends[np.isfinite(ends)]).max() or 1.0
@@ -24,7 +24,7 @@ def plot_differences(differences: pd.DataFrame, metric: str) -> Figure:
     axes.axvline(0, color=style.INK, linewidth=0.8, zorder=1)
     pairs = zip(differences["first"], differences["second"], strict=True)
     axes.set_yticks(
-        range(len(ends)), [f"{plain(first, 26)} − {plain(second, 26)}" for first, second in pairs]
+        range(len(ends)), [f"{plain(first, 30)} − {plain(second, 30)}" for first, second in pairs]
     )
     axes.set_ylim(len(ends) - 0.4, -0.6)
     axes.set_xlabel(f"difference in {METRIC_NAMES[metric]}")
@@ -46,9 +46,10 @@ def plot_differences(differences: pd.DataFrame, metric: str) -> Figure:
 
 @styled
 def plot_learning_curves(curves: pd.DataFrame, metrics: list[str]) -> Figure:
-    """A row of panels for each model, from ``model``, ``inference``, ``rows_per_class``, ``repeat`` and metrics.
+    """A row of panels for each model: means over repeats, with bands of one standard error.
 
-    Lines join the means over repeats, and bands span them. Repeat -1 marks the full training sets.
+    ``curves`` has the columns ``model``, ``inference``, ``rows_per_class``, ``repeat`` and ``metrics``.
+    Repeat -1 marks the full training sets.
     """
     arms = list(zip(curves["model"], curves["inference"], strict=True))
     styles, groups = style.arm_styles(arms), style.by_model(arms)
@@ -63,24 +64,26 @@ def plot_learning_curves(curves: pd.DataFrame, metrics: list[str]) -> Figure:
         floor = max(means.min() / 2, 1e-4) if logarithmic else -np.inf
         for arm in groups[model]:
             repeats = by_arm[arm].groupby(["rows_per_class", "full"])[metric]
-            mean = repeats.mean(skipna=False).clip(lower=floor)
+            mean, error = repeats.mean(skipna=False), repeats.sem().fillna(0)
             x = mean.index.get_level_values(0)
-            panel.plot(x, mean, **styles[arm])
+            panel.plot(x, mean.clip(lower=floor), **styles[arm])
             if arm[1] != SKLEARN:
-                low, high = (
-                    end.clip(lower=floor).where(mean.notna()) for end in (repeats.min(), repeats.max())
-                )
-                panel.fill_between(x, low, high, color=styles[arm]["color"], alpha=0.1, linewidth=0)
+                band = (end.clip(lower=floor) for end in (mean - error, mean + error))
+                panel.fill_between(x, *band, color=styles[arm]["color"], alpha=0.13, linewidth=0)
         panel.set(xscale="log", xlabel="training rows per class", ylabel=METRIC_NAMES[metric])
         panel.set_title(plain(model) if metric == metrics[0] else "")
         panel.set_xticks(sizes, [f"{size:,}" for size in sizes])
         panel.xaxis.set_minor_locator(NullLocator())
         panel.grid(axis="y")
+        families = means.drop(SKLEARN, level="inference", errors="ignore").max()
         if logarithmic:
             panel.set_yscale("log")
             style.log_axis(panel.yaxis, floor, max(means.max(), 2 * floor))
-        elif metric == "error":
-            panel.yaxis.set_major_formatter(PercentFormatter(1, decimals=None if means.max() < 0.1 else 0))
+        elif means.min() >= 0 and means.max() > 2 * families > 0:  # a poor baseline would flatten the rest
+            panel.set_ylim(0, 1.5 * families)
+        if metric == "error":
+            panel.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+            panel.yaxis.set_major_formatter(lambda value, _: f"{100 * value:.3g}%")
     style.arm_legend(figure, styles)
     return figure
 
