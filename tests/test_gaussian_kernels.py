@@ -72,6 +72,7 @@ def test_diagonal_densities_match_scipy(seed, size, share, shares_dof):
     joint = [[marginal(row, centres[c], np.diag(spreads[c]), dof[c, 0]) for row in values] for c in range(3)]
     assert_allclose(diagonal_log_density(values, centres, spreads, dof=dof), joint, atol=1e-10)
     dof = dof if shares_dof else rng.uniform(1, 9, (3, size))
+    values = np.tile(values, (50, 1))  # enough rows to multiply terms before taking logarithms
     each = stats.t.logpdf(values, dof[:, None], centres[:, None], np.sqrt(spreads / dof)[:, None])
     assert_allclose(
         independent_t_log_density(values, centres, spreads, dof), np.nansum(each, axis=2), atol=1e-10
@@ -79,11 +80,13 @@ def test_diagonal_densities_match_scipy(seed, size, share, shares_dof):
 
 
 def test_student_t_survives_far_rows_and_huge_dof():
-    far, ones = np.full((1, 30), 1e20), np.ones((1, 30))
+    far, ones = np.full((300, 30), 1e20), np.ones((1, 30))
     expected = 30 * stats.t.logpdf(1e20, 3, scale=3**-0.5)
-    assert independent_t_log_density(far, 0 * ones, ones, 3 * ones).item() == pytest.approx(expected)
-    near_normal = independent_t_log_density(ones, 0 * ones, 1e14 * ones, 1e14 * ones)
-    assert near_normal.item() == pytest.approx(30 * stats.norm.logpdf(1), abs=1e-9)
+    assert independent_t_log_density(far, 0 * ones, ones, 3 * ones) == pytest.approx(expected)
+    narrow = independent_t_log_density(np.full((300, 30), 1 + 1e-9), ones, 3e-18 * ones, 3 * ones)
+    assert narrow == pytest.approx(30 * stats.t.logpdf(1 + 1e-9, 3, 1, 1e-9))
+    near_normal = independent_t_log_density(np.ones((300, 30)), 0 * ones, 1e14 * ones, 1e14 * ones)
+    assert near_normal == pytest.approx(30 * stats.norm.logpdf(1), abs=1e-9)
 
 
 @pytest.mark.parametrize(("dtype", "order"), [(np.float64, "C"), (np.float32, "F")])

@@ -14,7 +14,8 @@ from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Units, map_blocks, span
 from pplbayes.kernels.distances import Ellipsoids
 
 _FARTHEST = 1e100  # in standard units: squares stay finite, so no density is NaN
-_MOST_DOF_FOR_PRODUCTS = 1e7  # beyond it, 1 + x loses digits of x that the exponent would magnify
+_FEWEST_FOR_PRODUCTS = 256  # densities in a block
+_MOST_GAIN = 1e8  # by which expanding a square and raising it to a power may magnify rounding
 
 
 def radial(
@@ -112,18 +113,21 @@ def independent_t_log_density(
     n_components, n_features = centres.shape
     peaks = radial(np.zeros_like(centres), np.log(scatters), 1, dof)
     powers = np.broadcast_to(-(dof + 1) / 2, centres.shape)
-    polynomials = np.stack(_quadratic(centres, scatters), axis=2)
-    plus_one = np.ascontiguousarray((polynomials + np.array([0.0, 0.0, 1.0])).swapaxes(0, 1))
-    shares_power = n_features > 0 and (dof == dof[:, :1]).all() and dof.max() < _MOST_DOF_FOR_PRODUCTS
+    square, linear, constant = _quadratic(centres, scatters)
+    plus_one = np.stack([square.T, linear.T, constant.T + 1], axis=2)
+    suits_products = (
+        n_features > 0 and (dof == dof[:, :1]).all() and ((1 + constant) * dof).max() < _MOST_GAIN
+    )
 
     def by_sums(points: Floats) -> Floats:
         filled, present = _zero_filled(points)
         total = peaks @ present
-        for feature in range(n_features):
-            terms = polynomials[:, feature] @ np.stack(
-                [filled[feature] ** 2, filled[feature], present[feature]]
-            )
-            total += powers[:, feature, None] * np.log1p(np.maximum(terms, 0.0, out=terms), out=terms)
+        for features in spans(n_features, BLOCK_CELLS // total.size):
+            terms = filled[features] - centres[:, features, None]
+            terms *= terms
+            terms *= square[:, features, None]
+            terms *= present[features]
+            total += np.einsum("cf,cfr->cr", powers[:, features], np.log1p(terms, out=terms))
         return total
 
     def by_products(points: Floats) -> Floats:
@@ -144,7 +148,10 @@ def independent_t_log_density(
             total[:, overflowed] = by_sums(points[:-1, overflowed])
         return total
 
-    complete = by_products if shares_power else lambda points: by_sums(points[:-1])
+    def complete(points: Floats) -> Floats:
+        is_large = n_components * points.shape[1] >= _FEWEST_FOR_PRODUCTS
+        return by_products(points) if suits_products and is_large else by_sums(points[:-1])
+
     return _by_blocks(values, units, (n_components,), complete, by_sums)
 
 

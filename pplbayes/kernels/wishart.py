@@ -10,6 +10,8 @@ from pplbayes.kernels.blocks import Floats
 from pplbayes.kernels.distances import inverse_root
 from pplbayes.kernels.moments import Moments, ratio
 
+_LEAST_PIVOT = 1e-5  # with a dof far below 1, a draw can be singular to rounding
+
 
 def squared_distances(moments: Moments, mean: Floats, precision: Floats) -> float:
     """The weighted sum of (x - mean)ᵀ precision (x - mean) over the rows behind the moments."""
@@ -57,7 +59,9 @@ def draw(
     Leading axes are batches; ``count`` and ``dof`` end in an axis of length 1.
     """
     size = location.shape[-1]
-    factor = root.mT @ bartlett(dof[..., 0] + size - 1, size, rng)
+    white = bartlett(dof[..., 0] + size - 1, size, rng)
+    white[..., -1:, -1:] = np.maximum(white[..., -1:, -1:], _LEAST_PIVOT)
+    factor = root.mT @ white
     n_matrices = root.shape[-3]
     noise = rng.standard_normal((*root.shape[:-1], location.shape[-2] // n_matrices))
     offsets = np.linalg.solve(factor.mT, noise).mT.reshape(location.shape)

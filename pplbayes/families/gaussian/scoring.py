@@ -1,13 +1,14 @@
 """How well each of many priors predicts rows that are left out one at a time."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pplbayes.families.gaussian.held_out import HeldOut
 from pplbayes.kernels import left_out
-from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Positions, spans
+from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Positions, map_blocks, spans
 from pplbayes.kernels.distances import inverse_root
 from pplbayes.kernels.gaussian import diagonal_log_density, independent_t_log_density
 from pplbayes.kernels.moments import Moments
@@ -32,7 +33,7 @@ def losses(predict: Predict, n_candidates: int, rows: HeldOut, counts: Floats) -
     """Each candidate's loss in nats, over rows drawn from classes with these total weights."""
     total, doubt = np.zeros(n_candidates), np.zeros(n_candidates)
     cells = len(counts) * max(n_candidates, rows.values.shape[1])
-    for some in spans(len(rows.y), 4 * BLOCK_CELLS // cells):
+    for some in spans(len(rows.y), max(4 * BLOCK_CELLS // cells, 32)):
         values, y, weights = part = rows.take(some)
         others, own = predict(part), (slice(None), y, np.arange(len(y)))
         log_density = others[own]
@@ -91,16 +92,14 @@ def independent(moments: Moments, target: Floats, candidates: Candidates) -> Pre
         count = n_cells = count[:, :1]
     count = np.where(count > 0, count, 1.0)
     cells_per_row = moments.mean.shape[1] if is_spherical else 1
-    least = cells_per_row * candidates.mass[candidates.which, None, None] * target
-    scatter, dof = least + squares, cells_per_row * candidates.strength[:, None, None] + n_cells
-    centres = np.tile(moments.mean, (len(dof), 1))
-    stretched = np.broadcast_to(scatter * (1 + 1 / count), (len(dof), *moments.mean.shape)).reshape(
-        centres.shape
-    )
     score = diagonal_log_density if is_spherical else independent_t_log_density
 
-    def predict(rows: HeldOut) -> Floats:
+    def predict_some(rows: HeldOut, some: slice) -> Floats:
         values, y, weights = rows
+        least = cells_per_row * candidates.mass[candidates.which[some], None, None] * target
+        scatter, dof = least + squares, cells_per_row * candidates.strength[some, None, None] + n_cells
+        centres = np.tile(moments.mean, (len(dof), 1))
+        stretched = (scatter * (1 + 1 / count)).reshape(centres.shape)
         scores = score(values, centres, stretched, dof=dof.reshape(len(centres), -1)).reshape(
             len(dof), -1, len(y)
         )
@@ -108,5 +107,9 @@ def independent(moments: Moments, target: Floats, candidates: Candidates) -> Pre
             values - moments.mean[y], weights[:, None], count[y] + _FLAT, dof[:, y], scatter[:, y], least
         )
         return scores
+
+    def predict(rows: HeldOut) -> Floats:
+        parts = spans(len(candidates.which), BLOCK_CELLS // max(rows.values.size, moments.mean.size))
+        return np.concatenate(map_blocks(partial(predict_some, rows), parts))
 
     return predict

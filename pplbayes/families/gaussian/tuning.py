@@ -21,6 +21,7 @@ _MOST_EXTRA_ROWS = 4  # for each feature: what inflation may add to the scatter,
 _EVIDENCE = 0.5  # under 1, because each row's loss shares its training rows with all the others
 _AMPLE_ROWS = 50  # in a class, for each feature
 _HELD_OUT_CELLS = 200_000  # rows × classes × features
+_WIDE = 500  # features, from which each shrinkage's eigendecompositions take seconds
 _PILOT_SWEEPS = 10
 _ROWS_TO_JUDGE_SPREAD = 5
 
@@ -83,7 +84,8 @@ def _effort(counts: Floats, n_features: int) -> tuple[Floats, int]:
     """The shrinkages to try and the rows to hold out: fewer where every class outweighs any prior."""
     if counts.min() >= _AMPLE_ROWS * max(n_features, 20):
         return _SHRINKAGES[1::4], 128
-    return _SHRINKAGES, int(np.clip(_HELD_OUT_CELLS // (len(counts) * n_features), 300, 2_000))
+    limit = int(np.clip(_HELD_OUT_CELLS // (len(counts) * n_features), 300, 2_000))
+    return _SHRINKAGES[2::2] if n_features > _WIDE else _SHRINKAGES, limit
 
 
 def _pooled_variances(by_column: Moments) -> Floats:
@@ -132,6 +134,8 @@ def _candidates(
     if strength is None:
         mass, inflations = np.meshgrid(masses, inflations)
         strengths = mass / inflations
+        if inflation is None:  # below one row the prior is nearly improper, so narrow the target instead
+            mass, strengths = np.unique([mass.ravel(), np.maximum(strengths, 1.0).ravel()], axis=1)
         # The target is worth no more rows than it was made from.
         allowed = strengths <= max(n_rows, 4.0, strengths.min())
     else:
