@@ -1,6 +1,8 @@
 # Every target installs what it needs into .venv first.
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n 2
+# uv installs no bytecode, so without a cache every process would compile PyMC's source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test quick lint bench notebooks constraints setup
 
@@ -22,7 +24,7 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# DATA=folder adds its CSV files to the small-data protocol. POMEGRANATE=python adds that peer.
+# DATA=folder holds the small-data protocol's CSV files. POMEGRANATE=python is an interpreter with that peer.
 bench: setup
 	$(BIN)/python -m benchmarks.gaussian_speed $(if $(POMEGRANATE),--pomegranate "$(POMEGRANATE)")
 	$(BIN)/python -m benchmarks.small_data $(if $(DATA),--data "$(DATA)")

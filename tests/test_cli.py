@@ -77,6 +77,7 @@ def test_fit_and_predict_give_the_known_probabilities_with_ids_in_order(run):
     np.testing.assert_allclose(table.iloc[:2, 3:], [[0.5741, 0.3482, 0.0777], [1 / 3] * 3], atol=1e-4)
     np.testing.assert_allclose(table["risk"], 1 - table.iloc[:, 3:].max(axis=1))
     assert "does not use 'note'" in result.err
+    assert "missing cells in 1 row" in result.err
 
 
 def test_a_new_prior_loss_and_reject_cost_need_no_refit(run):

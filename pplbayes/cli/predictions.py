@@ -47,6 +47,8 @@ def rows_to_predict(
         raise DataError(f"The --id column {listing(clashes)} has the name of an output column. Rename it.")
     if unused := [name for name in sheet.cells.columns if name not in {*used, *id_columns, *dropped}]:
         console.note(f"{sheet.path}: the model does not use {listing(unused)}.")
+    if gaps := int(X.isna().any(axis="columns").sum()):
+        console.note(f"{sheet.path}: missing cells in {console.counted(gaps, 'row')} are integrated out.")
     return X.set_axis(inputs.row_names(sheet, id_columns))
 
 
