@@ -17,7 +17,8 @@ def skewed(x: TensorVariable) -> None:
     """
     mean = pm.Normal("mean", 0, 2, dims="feature")
     sd = pm.HalfNormal("sd", 1, dims="feature")
-    alpha = pm.Normal("alpha", 0, 3, dims="feature")
+    # Unbounded, maximum likelihood on a few dozen rows often runs off to an infinite skew.
+    alpha = pm.TruncatedNormal("alpha", 0, 3, lower=-8, upper=8, dims="feature")
     shift = alpha * pm.math.sqrt(2 / math.pi / (1 + alpha**2))
     sigma = sd / pm.math.sqrt(1 - shift**2)
     pm.SkewNormal("x", mu=mean - sigma * shift, sigma=sigma, alpha=alpha, observed=x)

@@ -15,7 +15,7 @@ from pplbayes.inference.methods import ML, PosteriorMode
 from pplbayes.inference.optimize import Maximum, maximise
 
 _COLLAPSE = np.log(1e4)  # a density this much narrower than the finest gap in its column has collapsed
-_MOST_COLLINEAR = 1e-11
+_NO_SLOPE, _MOST_COLLINEAR = 1e-9, 1e-11
 _MOST_PARAMETERS_EXAMINED = 3000
 
 
@@ -85,26 +85,29 @@ def _unidentified(objective: Objective, found: Maximum) -> tuple[str, ...]:
         slopes = (above.everything(rows) - below.everything(rows)).reshape(-1, trace.size)
     slopes = slopes[np.isfinite(slopes).all(axis=1)]
     lengths = np.linalg.norm(slopes, axis=0)
-    slopes *= (lengths > 1e-9) / np.maximum(lengths, 1e-9)
+    is_felt = lengths > _NO_SLOPE
+    slopes *= is_felt / np.maximum(lengths, _NO_SLOPE)
     values, vectors = np.linalg.eigh(slopes.T @ slopes)
     flat = vectors[:, values < _MOST_COLLINEAR]
     if not flat.size:
         return ()
-    rng, weight = (
+    # The slopes were scaled to unit length; undo that. A parameter resting on a bound has no slope, and does not move.
+    rng, unit = (
         np.random.default_rng(0),
-        np.where(
-            lengths > 1e-9, lengths.min(initial=1, where=lengths > 1e-9) / np.maximum(lengths, 1e-9), 1.0
-        ),
+        np.where(is_felt, np.median(lengths[is_felt]) / np.maximum(lengths, _NO_SLOPE), 1.0),
     )
-    along, across = (
-        weight * direction @ steps
-        for direction in (flat @ rng.normal(size=flat.shape[1]), rng.normal(size=trace.size))
+    directions = (
+        np.array([flat @ rng.normal(size=flat.shape[1]), rng.normal(size=trace.size)])
+        * unit.clip(max=1e3)
+        @ steps
     )
     moved = with_deterministics(
-        trace, objective.constrain(found.theta + np.array([along, -along, across, -across]))
+        trace, objective.constrain(found.theta + np.concatenate([directions, -directions]))
     )
     return tuple(
-        name for name, at in moved.items() if np.abs(at[0] - at[1]).max() > 1e-3 * np.abs(at[2] - at[3]).max()
+        name
+        for name, at in moved.items()
+        if np.abs(at[0] - at[2]).max() > max(1e-3 * np.abs(at[1] - at[3]).max(), 1e-7 * np.abs(at[0]).max())
     )
 
 
