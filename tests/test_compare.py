@@ -162,10 +162,10 @@ def test_weights_count_as_repeated_rows():
 
 
 def test_arms_get_distinct_names():
-    methods = [pb.Posterior(draws=100), pb.Posterior(draws=200), "ml", "ml"]
+    methods = ["posterior", pb.Posterior(draws=200), "ml", "ml"]
     models = [pb.Gaussian(), pb.BayesClassifier(pb.Gaussian(), "mode"), GaussianNB(), GaussianNB()]
     assert quick(*blobs(), models, inference=methods, cv=2).table.index.tolist() == [
-        ("gaussian", "posterior, draws=100"),
+        POSTERIOR,
         ("gaussian", "posterior, draws=200"),
         ML,
         ("gaussian 2", "mode"),
@@ -267,6 +267,7 @@ X, Y = blobs()
         ({"cv": [(np.arange(40), np.arange(30, 60))]}, "must not overlap"),
         ({"cv": [(np.arange(0, 60, 2), [1])]}, "fewer than two classes"),
         ({"cv": []}, "no split"),
+        ({"cv": selection.LeavePOut(10)}, "too many"),
         ({"groups": [1, 2]}, "60 rows"),
         ({"groups": [None] + [1] * 59}, "no group in row 0"),
         ({"test": X}, "test must be"),

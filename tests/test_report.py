@@ -98,6 +98,15 @@ def test_the_page_has_every_part_in_order(page, awkward):
 
 
 @pytest.mark.slow
+def test_chains_and_pareto_k_are_reported_only_where_they_exist(awkward):
+    table = awkward.table[["r_hat", "ess", "divergences", "max_pareto_k"]]
+    assert table.notna().all(axis=1).tolist() == table.notna().any(axis=1).tolist() == [False, True, False]
+    final = awkward.classifiers["<u>$m$", "posterior"].fit_.convergence
+    assert table["r_hat"].iloc[1] >= final.max_rhat
+    assert table["ess"].iloc[1] <= final.min_ess
+
+
+@pytest.mark.slow
 def test_the_page_is_self_contained(page):
     assert not {tag for tag, _ in page.tags} & {"script", "link", "iframe", "object", "embed"}
     assert all(img["src"].startswith("data:") for img in page.all("img"))

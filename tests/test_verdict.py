@@ -29,7 +29,7 @@ def test_with_few_rows_a_feature_the_predictive_clearly_wins():
     text = " ".join(verdict(*normal_classes(80, 25, 0.5), sizes=[5]))
     assert text.startswith("The lowest log loss is that of gaussian (posterior)")
     assert "the Bayesian predictive has a clearly lower log loss than the maximum-likelihood plug-in" in text
-    assert "With 5 rows a class the predictive was ahead in all 5 trials" in text
+    assert "With 5 rows a class the predictive's log loss was lower in all 5 trials" in text
     assert "gaussian (ml) is overconfident" in text
 
 
@@ -54,6 +54,11 @@ def test_a_small_easy_problem_is_still_clearly_better_than_the_prior():
         verdict(*normal_classes(90, 2, 3), [pb.Gaussian(), DummyClassifier()], inference="posterior")
     )
     assert "clearly better than DummyClassifier" in text
+
+
+def test_a_flawless_but_small_sample_is_settled_by_the_error_rate():
+    text = " ".join(verdict(*normal_classes(40, 2, 1e4), [pb.Gaussian(), DummyClassifier()], inference="ml"))
+    assert "error rate, though, is clearly lower than that of DummyClassifier" in text
 
 
 def test_a_failed_arm_comes_first():

@@ -125,10 +125,11 @@ def _named_methods(inference: Any) -> dict[str, Any]:
 
 def _method_label(method: Any, methods: list[Any]) -> str:
     rivals = [vars(other) for other in methods if other.name == method.name]
+    defaults = vars(type(method)())
     options = [
         value if isinstance(value, str) else f"{option}={value}"
         for option, value in vars(method).items()
-        if any(rival[option] != value for rival in rivals)
+        if value != defaults[option] and any(rival[option] != value for rival in rivals)
     ]
     return ", ".join([method.name, *options])
 

@@ -17,7 +17,7 @@ from pplbayes.evaluation.folds import Split, most_folds, stratified
 # Weak penalties are slow to fit, so they are tried only if the weakest of the strong ones is the best.
 _PENALTIES = (np.logspace(3, 0, 7), np.logspace(0, -2, 5))
 _INNER_FOLDS = 5
-_ENOUGH_HELD_OUT = 1000  # rows; more inner folds than this needs would not change the choice
+_ENOUGH_HELD_OUT = 2000  # rows; more inner folds than this needs would not change the choice
 
 
 class TunedLogistic(ClassifierMixin, BaseEstimator):

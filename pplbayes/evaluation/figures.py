@@ -78,7 +78,7 @@ def reliability(self: "Comparison") -> Figure:
 def claim(result: "Comparison") -> str:
     """What the probabilities in a reliability diagram are of."""
     classes = result.loss.classes
-    return f"of {listing(classes[1:])}" if len(classes) == 2 else "of the most probable class"
+    return f"of the class {listing(classes[1:])}" if len(classes) == 2 else "of the most probable class"
 
 
 def confusion(self: "Comparison", arms: list[Key | str] | None = None) -> Figure:

@@ -16,6 +16,7 @@ from pplbayes.errors import DataError, listing
 from pplbayes.evaluation.rows import Rows
 from pplbayes.findings import Finding
 
+_MOST_POSITIONS = 100_000_000  # held by all splits together: 800 MB
 _MANY_COPIES = 0.02  # a share of the scored rows
 
 
@@ -111,6 +112,7 @@ def most_folds(y: NDArray[np.intp], unit: NDArray[np.intp]) -> int:
 def _checked_count(n_folds: int, rows: Rows) -> int:
     if n_folds < 2:
         raise DataError(f"cv={n_folds} is too few folds: give 2 or more, or a test set.")
+    _check_size(n_folds, rows)
     most = most_folds(rows.y, rows.unit)
     if n_folds > most:
         units = "rows" if len(np.unique(rows.unit)) == len(rows) else "groups or distinct rows"
@@ -122,9 +124,18 @@ def _checked_count(n_folds: int, rows: Rows) -> int:
     return n_folds
 
 
+def _check_size(n_splits: int, rows: Rows) -> None:
+    if n_splits * len(rows) > _MOST_POSITIONS:
+        raise DataError(
+            f"{n_splits:,} splits of {len(rows):,} rows are too many: their product may be at most "
+            f"{_MOST_POSITIONS:,}. Use fewer folds or a test set; posterior arms report leave-one-out anyway."
+        )
+
+
 def _ask(splitter: Any, rows: Rows, groups: Any) -> list[Any]:
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):
+            _check_size(splitter.get_n_splits(rows.X, rows.labels, groups), rows)
             return list(splitter.split(rows.X, rows.labels, groups))
     except (TypeError, ValueError) as error:
         raise DataError(f"The splitter {splitter!r} cannot split these rows: {error}") from error

@@ -76,6 +76,13 @@ def _ranking(result: "Comparison") -> list[str]:
     if close:
         whom = _names(close, "or") if len(close) < 4 else f"any of the other {len(close)} arms"
         sentences.append(f"There is no clear difference between it and {whom}.")
+    # One unseen, confident mistake could undo a lead in log loss that the error rate leaves in no doubt.
+    in_error = {arm: _contrast(result, best.name, arm.name, "error") for arm in close if metric == "log_loss"}
+    outdone = [
+        arm for arm, gap in in_error.items() if gap.clear and row["error"] < result.table["error"][arm.key]
+    ]
+    if outdone:
+        sentences.append(f"Its error rate, though, is clearly lower than that of {_names(outdone)}.")
     if any(finding.severity != "note" for finding in result.findings[best.key]):
         sentences.append("See the reasons for care before relying on it.")
     return sentences
@@ -143,8 +150,9 @@ def _with_few_rows(result: "Comparison", predictive: Arm, plug_in: Arm) -> str:
     ):
         return ""
     return (
-        f" With {size} rows a class the predictive was {'ahead' if gaps.mean() < 0 else 'behind'} in all "
-        f"{len(gaps)} trials ({score(result.metric, means[0])} against {score(result.metric, means[1])})."
+        f" With {size} rows a class the predictive's {METRIC_NAMES[result.metric]} was "
+        f"{'lower' if gaps.mean() < 0 else 'higher'} in all {len(gaps)} trials "
+        f"({score(result.metric, means[0])} against {score(result.metric, means[1])})."
     )
 
 

@@ -25,14 +25,13 @@ def plot_confusion(matrices: dict[str, pd.DataFrame]) -> Figure:
     """
     first = next(iter(matrices.values()))
     size = min(max(first.shape), MOST_CLASSES)
-    columns = 2 if size > 5 else 4 if size < 4 and len(matrices) in (4, 7, 8) else 3
+    columns = 2 if size > 5 else 4 if size < 4 and len(matrices) == 4 else 3
     side = style.WIDTH / columns
     width = min(style.WIDTH, side * len(matrices) + 0.6)
     longest = max(len(plain(label, 14)) for label in first.columns)
     upright = longest * size * 0.062 < side - 0.4
-    height = (side - 0.6) * min(1, len(first) / first.shape[1]) * (
-        0.8 if size < 4 and columns < 4 else 1
-    ) + 0.45
+    squat = 0.65 if size < 4 and columns < 4 else 1
+    height = (side - 0.6) * min(1, len(first) / first.shape[1]) * squat + 0.45
     figure, axes = style.panels(
         len(matrices), columns, height + 0.04 * longest * (not upright), 0.3, width, sharey=True
     )

@@ -54,7 +54,7 @@ def plot_cost_ratio(relative_cost: pd.DataFrame, stated_ratio: float) -> Figure:
         panel.set(xscale="log", xlabel="cost ratio", title=plain(model))
         style.log_axis(panel.xaxis, 1, 100)
         panel.grid(axis="y")
-    highest = relative_cost.fillna(0).to_numpy().max()
-    axes[0].set(ylim=(0, min(max(highest, 1) * 1.12, 2)), ylabel="cost ÷ best constant action's")
+    axes[0].set_ylim(top=min(max(axes[0].get_ylim()[1], 1.1), 2))
+    axes[0].set_ylabel("cost ÷ best constant action's")
     style.arm_legend(figure, styles)
     return figure

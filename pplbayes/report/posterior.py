@@ -97,6 +97,7 @@ def plot_predictive(tree: "xr.DataTree", count: int = 3) -> Figure:
         arviz_plots.plot_ppc_dist(
             xr.DataTree.from_dict({"observed_data": seen, "posterior_predictive": simulated}),
             kind="ecdf",
+            stats={"predictive_dist": {"npoints": 70}},
             num_samples=len(replicas),
             plot_collection=collection,
             visuals={"title": False, "remove_axis": False, **looks},

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from numpy.typing import NDArray
 from scipy import ndimage
+from scipy.interpolate import make_interp_spline
 from scipy.special import softmax
 
 from pplbayes.report import style
@@ -68,28 +69,34 @@ def plot_regions(regions: Regions) -> Figure:
         ]
     )
     for panel, (name, log_proba) in zip(axes, regions.log_proba.items(), strict=True):
-        finite = np.maximum(log_proba, -1e4)
-        zoom = [_PIXELS / points for points in finite.shape[:-1]]
-        smooth = np.stack(
-            [ndimage.zoom(each, zoom, order=1, mode="nearest") for each in np.moveaxis(finite, -1, 0)], -1
-        )
-        proba = softmax(smooth, axis=-1)
-        (_draw_plane if len(zoom) == 2 else _draw_line)(
-            panel, regions, proba, proba @ regions.loss.to_numpy(), colors
-        )
+        proba = softmax(_refined(log_proba), axis=-1)
+        draw = _draw_plane if len(regions.features) == 2 else _draw_line
+        draw(panel, regions, proba, proba @ regions.loss.to_numpy(), colors)
         panel.set(
-            xlabel=plain(regions.features[0]),
+            xlabel=plain(regions.features[0], 28),
             xlim=regions.limits[0],
             title=style.wrapped(name, int(side * 10)),
         )
         panel.locator_params(nbins=5)
     for panel in axes[::columns]:
-        panel.set_ylabel(plain(regions.features[1]) if len(regions.features) == 2 else "class probability")
+        panel.set_ylabel(
+            plain(regions.features[1], 28) if len(regions.features) == 2 else "class probability"
+        )
     named = actions if len(classes) <= MOST_OUTLINES else others
     handles = {action: Patch(color=colors[actions.index(action)], alpha=0.6, linewidth=0) for action in named}
     if handles:
         style.legend(figure, handles)
     return figure
+
+
+def _refined(log_proba: Floats) -> Floats:
+    """Cubic splines are exact for a normal model, but would ring beside a density of zero."""
+    degree = 3 if np.isfinite(log_proba).all() else 1
+    values = np.nan_to_num(log_proba, neginf=-1e4)
+    for axis, points in enumerate(values.shape[:-1]):
+        spline = make_interp_spline(np.linspace(0, 1, points), values, degree, axis=axis)
+        values = spline(np.linspace(0, 1, _PIXELS))
+    return values
 
 
 def _draw_plane(panel: Axes, regions: Regions, proba: Floats, risks: Floats, colors: Floats) -> None:

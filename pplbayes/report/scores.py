@@ -1,5 +1,7 @@
 """Figures of held-out scores: differences, learning curves and reliability."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -7,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
 
 from pplbayes.report import style
 from pplbayes.report.style import plain, styled
-from pplbayes.report.wording import METRIC_NAMES, SKLEARN, arm_name, score
+from pplbayes.report.wording import METRIC_NAMES, SKLEARN, arm_name, fixed, percent
 
 
 @styled
@@ -31,13 +33,14 @@ def plot_differences(differences: pd.DataFrame, metric: str) -> Figure:
     axes.spines["left"].set_visible(False)
     axes.tick_params(axis="y", length=0)
     axes.locator_params(axis="x", nbins=5)
+    axes.ticklabel_format(axis="x", scilimits=(-4, 4))
     axes.grid(axis="x")
     if metric == "error":
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     values = axes.secondary_yaxis("right")
-    labels = [
-        f"{score(metric, mid)} [{score(metric, low)}, {score(metric, high)}]" for low, mid, high in ends
-    ]
+    decimals = int(np.clip(2 - np.floor(np.log10(reach)), 0, 9))
+    write = percent if metric == "error" else partial(fixed, decimals=decimals)
+    labels = [f"{write(middle)} [{write(lower)}, {write(upper)}]" for lower, middle, upper in ends]
     values.set_yticks(range(len(ends)), labels)
     values.tick_params(length=0, labelcolor=style.GREY)
     values.spines["right"].set_visible(False)
@@ -95,8 +98,8 @@ def plot_reliability(bins: pd.DataFrame, event: str) -> Figure:
     """
     by_arm = dict(iter(bins.groupby(["model", "inference"], sort=False)))
     styles, count = style.arm_styles(by_arm), len(by_arm)
-    columns = count if count <= 4 else 3 if count in (5, 6, 9) else 4
-    side = min(style.WIDTH / columns, 2.4)
+    columns = count if count <= 4 else 3 if count <= 9 else 4
+    side = min(style.WIDTH / columns, 2.1)
     figure, axes = style.panels(count, columns, side, extra=0.35, width=max(side * columns, 3.6))
     for panel, (arm, rows) in zip(axes, by_arm.items(), strict=True):
         color = styles[arm]["color"]

@@ -87,16 +87,17 @@ def panels(
 
 def plain(text: object, most: int = 34) -> str:
     """A user's text as Matplotlib must be given it to draw it literally, cut in the middle if it is long."""
-    line = re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", str(text))
-    if len(line) > most:
-        line = f"{line[: most // 2]}…{line[len(line) - (most - 1) // 2 :]}"
-    return line.replace("$", r"\$")
+    return _shortened(text, most).replace("$", r"\$")
 
 
 def wrapped(text: object, width: int) -> str:
-    return "\n".join(
-        plain(line, width) for line in textwrap.wrap(str(text), width, max_lines=3, placeholder="…")
-    )
+    """Like ``plain``, over a few lines. The end survives, for it tells a model's arms apart."""
+    return "\n".join(plain(line, width) for line in textwrap.wrap(_shortened(text, 2 * width), width))
+
+
+def _shortened(text: object, most: int) -> str:
+    line = re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", str(text))
+    return line if len(line) <= most else f"{line[: most // 2]}…{line[len(line) - (most - 1) // 2 :]}"
 
 
 def arm_styles(arms: Iterable[tuple[str, str]]) -> dict[tuple[str, str], dict[str, Any]]:
@@ -147,7 +148,15 @@ def legend(figure: Figure, handles: dict[Any, Any]) -> None:
 def log_axis(axis: Any, low: float, high: float) -> None:
     """Label a logarithmic axis with plain numbers, at a density that suits its range."""
     decades = math.log10(high / low)
-    steps = (1, 1.5, 2, 3, 5, 7) if decades < 1 else (1, 2, 5) if decades < 2.2 else (1,)
+    steps = (
+        (1, 1.5, 2, 3, 5, 7)
+        if decades < 1
+        else (1, 2, 5)
+        if decades < 2.2
+        else (1, 3)
+        if decades < 3.5
+        else (1,)
+    )
     axis.set_major_locator(LogLocator(subs=steps))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_formatter(NullFormatter())
