@@ -58,8 +58,8 @@ def _tickets(data: Labelled, scaling: Scaling, features: Positions) -> Positions
         cells /= scale[:, None]
         if len(data.rows.incomplete):
             np.nan_to_num(cells, copy=False, nan=np.pi)
-        distance = np.einsum("fr,fr->r", cells, cells)
-        return (distance * (997.0 * _TICKETS) + 0.5).astype(np.int64).astype(np.int32) & (_TICKETS - 1)
+        distance = np.minimum(np.einsum("fr,fr->r", cells, cells), 1e8)  # so that it fits an integer
+        return (distance * (997.0 * _TICKETS) + 0.5).astype(np.int64) & (_TICKETS - 1)
 
     return np.concatenate(map_blocks(draw, spans(len(data), BLOCK_CELLS // len(features))))
 
