@@ -6,6 +6,8 @@ cost seconds, and serve the inner loops of samplers.
 
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import nullcontext
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ import pymc  # noqa: F401  (registers the rewrites named below)
 import pytensor
 from pytensor.compile.mode import Mode, get_mode
 from pytensor.graph.basic import Variable, equal_computations
+from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.link.vm import VMLinker
 
@@ -36,6 +39,7 @@ _REWRITES = {
     "none": RewriteDatabaseQuery(["minimum_compile", "merge"]),
 }
 
+_exclusive = RLock()
 _made: deque[tuple[Hashable, list[Variable], list[Variable], Any]] = deque(maxlen=128)
 
 
@@ -59,16 +63,20 @@ def numpy_function(inputs: list[Variable], outputs: list[Variable], rewrites: st
 
     def build() -> Any:
         borrowed = [pytensor.Out(output, borrow=True) for output in outputs]
-        return pytensor.function(inputs, borrowed, mode=mode, on_unused_input="ignore", trust_input=True)
+        with _exclusive, pytensor.config.change_flags(cxx=""):  # or inner graphs would go to the C++ compiler
+            return pytensor.function(inputs, borrowed, mode=mode, on_unused_input="ignore", trust_input=True)
 
     idle = [build()]
+    # An operation with an inner graph has one workspace for all the functions that use it.
+    operations = (getattr(node.op, "core_op", node.op) for node in idle[0].maker.fgraph.apply_nodes)
+    guard = _exclusive if any(isinstance(op, HasInnerGraph) for op in operations) else nullcontext()
 
     def call(*arguments: Any) -> Sequence[Any]:
         try:  # a PyTensor function keeps its work in itself, so each thread needs one of its own
             function = idle.pop()
         except IndexError:
             function = build()
-        with np.errstate(all="ignore"):
+        with guard, np.errstate(all="ignore"):
             results = function(*arguments)
         idle.append(function)
         return results

@@ -78,10 +78,11 @@ def describe_observed(
     variable: Any, columns: NDArray[np.intp], log_density: Any, model_name: str
 ) -> Observed:
     joint_axes = variable.ndim - log_density.ndim
-    if not 0 <= joint_axes < variable.ndim:
+    if not 0 <= joint_axes < variable.ndim or log_density.type.shape[0] is not None:
         raise ModelError(
             f"The log density of {variable.name!r} in {model_name!r} does not have one value for each row. "
-            "A logp function must not sum over rows: return a value for each cell, or sum over axis=-1 only."
+            "Check that nothing fixes the number of rows. A logp function must not sum over rows: "
+            "return a value for each cell, or sum over axis=-1 only."
         )
     cells = columns.reshape(-1, int(np.prod(columns.shape[columns.ndim - joint_axes :])))
     is_elliptical = isinstance(variable.owner.op, MvNormalRV | MvStudentTRV)

@@ -21,6 +21,7 @@ from pplbayes.graph.functions import Function, numba_function, numpy_function, o
 from pplbayes.graph.rows import Rows
 from pplbayes.graph.trace import Trace
 
+_HUGE = 1e150
 _STRUCTURE_ROWS = 20  # of each class
 _functions: WeakKeyDictionary[Trace, dict[tuple[bool, bool], Function]] = WeakKeyDictionary()
 
@@ -61,8 +62,9 @@ class Objective:
     def __call__(self, theta: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         """The value, which is -inf wherever it or its gradient is undefined, and the gradient."""
         terms, gradient = self.terms(theta)
-        value = float(terms.sum())
-        return (value, gradient) if np.isfinite(value + gradient.sum()) else (-np.inf, np.zeros_like(theta))
+        if np.abs(terms).max() < _HUGE and np.abs(gradient).max() < _HUGE:  # false for NaN too
+            return float(terms.sum()), gradient
+        return -np.inf, np.zeros_like(theta)
 
     def terms(self, theta: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The prior's terms followed by the likelihood's, each summed over rows; and the gradient of their sum."""

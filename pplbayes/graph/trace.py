@@ -12,7 +12,7 @@ from pymc.logprob.basic import transformed_conditional_logp
 from pymc.logprob.rewriting import logprob_rewrites_basic_query, logprob_rewrites_db
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.compile import SharedVariable
-from pytensor.graph import graph_replace
+from pytensor.graph import clone_replace, graph_replace
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors, graph_inputs
 
@@ -63,7 +63,13 @@ class Trace:
         self._values = {**model.rvs_to_values, **dict(zip(model.free_RVs, self.natural, strict=True))}
 
         self.observed_columns = likelihood.observed_columns(self.declared, definition)
-        self._complete_terms = self.on_rows(self._logp(model.observed_RVs, self._values, {}))
+        try:
+            self._complete_terms = self.on_rows(self._logp(model.observed_RVs, self._values, {}))
+        except (ValueError, TypeError, NotImplementedError) as error:
+            raise ModelError(
+                f"PyMC cannot derive the density of {self.name!r} for {width} columns: {error} "
+                'Check the shapes of its parameters; dims="feature" gives one value for each column.'
+            ) from error
         self.observed = [
             likelihood.describe_observed(*parts, self.name)
             for parts in zip(model.observed_RVs, self.observed_columns, self._complete_terms, strict=True)
@@ -159,6 +165,10 @@ class Trace:
                 return_transformed=transformed,
             )
         ]
+        # PyMC has cloned the data containers, but a clone shares its storage.
+        originals = {id(root.container): root for root in (self.declared.x, self.declared.y, *self._fixed)}
+        clones = [root for root in graph_inputs(points) if id(getattr(root, "container", None)) in originals]
+        points = clone_replace(points, {root: originals[id(root.container)] for root in clones})
         return self.function(self.training_inputs, self._on_training(points))
 
     def _shapes(self) -> tuple[list[tuple[int, ...]], list[tuple[int, ...]]]:

@@ -94,7 +94,7 @@ def _unidentified(objective: Objective, found: Maximum) -> tuple[str, ...]:
     # The slopes were scaled to unit length; undo that. A parameter resting on a bound has no slope, and does not move.
     rng, unit = (
         np.random.default_rng(0),
-        np.where(is_felt, np.median(lengths[is_felt]) / np.maximum(lengths, _NO_SLOPE), 1.0),
+        np.where(is_felt, lengths.mean() / np.maximum(lengths, _NO_SLOPE), 1.0),
     )
     directions = (
         np.array([flat @ rng.normal(size=flat.shape[1]), rng.normal(size=trace.size)])
