@@ -7,7 +7,7 @@ import numpy as np
 from pplbayes.kernels import submatrices
 from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Positions, spans
 
-_BAND, _BANDS = 16, 8
+_BAND, _BANDS = 8, 8  # a root is cut into up to about _BANDS bands, each a multiple of _BAND rows
 _STACK_HEIGHT = 512
 
 
