@@ -158,6 +158,13 @@ def test_repeated_rows_do_not_vouch_for_each_other():
     assert thrice < 3 * once
 
 
+def test_fewer_rows_than_columns_do_not_tune_the_prior_away():
+    rng, y = np.random.default_rng(3), np.arange(60) % 6
+    values = rng.normal(size=(60, 30)) + 0.3 * rng.normal(size=(6, 30))[y]
+    values[y == 0, 0] *= 0.01
+    assert resolve(values, y).prior.inflation >= 1
+
+
 def test_tuning_follows_the_structure_of_the_data():
     rng, y = np.random.default_rng(2), np.arange(80) % 2
     noise = rng.normal(size=(80, 10))

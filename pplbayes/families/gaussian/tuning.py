@@ -121,7 +121,9 @@ def _masses(covariance: str, by_column: Moments, target: Floats) -> Floats:
     and in a class that is far tighter than the target.
     """
     variances = np.diag(target) if target.ndim == 2 else target
-    is_measured = (by_column.count >= _ROWS_TO_JUDGE_SPREAD) & (by_column.scatter > VARIANCE_FLOOR**2)
+    # Under a vanishing prior, a singular scatter favours the class with fewest rows: the one a row has left.
+    fewest = _ROWS_TO_JUDGE_SPREAD + (2 * len(variances) if covariance == "full" else 0)
+    is_measured = (by_column.count >= fewest) & (by_column.scatter > VARIANCE_FLOOR**2)
     tightest = (by_column.scatter / variances)[is_measured].min(initial=1.0)
     least = 1 / 16 if covariance == "tied" else max(tightest / 16, VARIANCE_FLOOR) if tightest < 1 else 1.0
     return np.r_[4.0 ** np.arange(np.floor(np.log2(least) / 2), 0), 2.0 ** np.arange(13)]
