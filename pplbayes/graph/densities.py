@@ -14,7 +14,7 @@ from pplbayes.graph.trace import Trace
 
 type Parameters = dict[str, NDArray[np.float64]]
 
-_CACHE_CELLS = 1 << 16  # elementwise work is quickest on blocks that stay in the processor's cache
+_CACHE_CELLS = 1 << 17  # elementwise work is quickest on blocks that stay in the processor's cache
 _MATRIX_CELLS = 1 << 20
 
 
