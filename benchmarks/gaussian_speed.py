@@ -1,6 +1,6 @@
 """Time pb.Gaussian's fit + predict_proba beside scikit-learn, pomegranate and the same model by hand in PyMC.
 
-python benchmarks/gaussian_speed.py [--pomegranate PYTHON] [--only large|wine]
+python -m benchmarks.gaussian_speed [--pomegranate PYTHON] [--only large|wine]
 """
 
 import argparse
@@ -14,7 +14,7 @@ from scipy.special import logsumexp, softmax
 from sklearn.datasets import load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.naive_bayes import GaussianNB
-from timing import machine, peak_bytes, print_table, seconds
+from benchmarks.timing import machine, peak_bytes, print_table, seconds
 
 import pplbayes as pb
 

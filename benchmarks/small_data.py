@@ -3,7 +3,7 @@
 Train on 10, then 30, random rows a class (at most 60% of it) and test on up to 500 of the rest, for 5 seeds.
 The score is the geometric mean, over data sets and sizes, of our log loss over the best peer's.
 
-python benchmarks/small_data.py [--data FOLDER]
+python -m benchmarks.small_data [--data FOLDER]
 """
 
 import argparse
@@ -18,7 +18,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticD
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from timing import print_table
+from benchmarks.timing import print_table
 
 import pplbayes as pb
 

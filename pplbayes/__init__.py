@@ -19,7 +19,14 @@ _HOMES = {
     "compare": "evaluation",
     "Gaussian": "families.gaussian",
     "GaussianPrior": "families.gaussian",
+    **dict.fromkeys(("Bernoulli", "Categorical", "Histogram", "Multinomial", "Poisson"), "families.discrete"),
+    **dict.fromkeys(
+        ("Cauchy", "Gamma", "Laplace", "LogNormal", "StudentT", "Uniform"), "families.continuous"
+    ),
+    "GaussianMixture": "families.mixture",
+    "Columns": "families.columns",
     "family": "families.custom",
+    "Discriminative": "inference.methods",
     "ML": "inference.methods",
     "Posterior": "inference.methods",
     "PosteriorMode": "inference.methods",
@@ -37,10 +44,11 @@ if TYPE_CHECKING:
     from pplbayes.classifier import BayesClassifier, load
     from pplbayes.errors import DataError, FitError, ModelError, PplbayesError, StorageError
     from pplbayes.evaluation import Comparison, compare
+    from pplbayes.families.columns import Columns
     from pplbayes.families.custom import family
     from pplbayes.families.gaussian import Gaussian, GaussianPrior
     from pplbayes.findings import Finding, FitWarning
-    from pplbayes.inference.methods import ML, Posterior, PosteriorMode
+    from pplbayes.inference.methods import ML, Discriminative, Posterior, PosteriorMode
 
 
 def __getattr__(name: str) -> Any:

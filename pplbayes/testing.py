@@ -11,8 +11,9 @@ from scipy import stats
 from scipy.special import logsumexp
 
 from pplbayes.classifier import BayesClassifier, as_family, load
+from pplbayes.data.intake import as_table
 from pplbayes.data.labelled import Labelled, as_labelled
-from pplbayes.data.table import Table, as_table
+from pplbayes.data.table import Table
 from pplbayes.errors import ModelError
 from pplbayes.families.base import Conjugate, Densities, Estimates, Family
 from pplbayes.families.derived import derive

@@ -11,7 +11,7 @@ from sklearn.datasets import load_iris
 
 import pplbayes as pb
 from pplbayes.data.labelled import as_labelled
-from pplbayes.data.table import as_table
+from pplbayes.data.intake import as_table
 
 each_covariance = pytest.mark.parametrize("covariance", ["full", "tied", "diagonal", "spherical"])
 each_inference = pytest.mark.parametrize(

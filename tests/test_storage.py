@@ -115,7 +115,7 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
     def full_disk(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(storage, "_write_group", full_disk)
+    monkeypatch.setattr(storage.netcdf, "write_arrays", full_disk)
     with pytest.raises(pb.StorageError, match="No space left"):
         clf.save(path)
     assert (path.read_bytes(), list(path.parent.iterdir())) == (before, [path])
@@ -146,9 +146,9 @@ def test_foreign_damaged_and_newer_files_are_refused(path):
 def test_a_file_can_name_only_built_in_families(path):
     pb.BayesClassifier().fit(X, y).save(path)
     with h5netcdf.File(path, "a") as file:
-        header = json.loads(file.attrs["header"])
+        header = json.loads(file["fit"].attrs["header"])
         header["model"] = {"built_in": "print", "settings": {}}
-        file.attrs["header"] = json.dumps(header)
+        file["fit"].attrs["header"] = json.dumps(header)
     with pytest.raises(pb.StorageError, match="not a pplbayes model"):
         pb.load(path)
 

@@ -1,6 +1,7 @@
 """Training data: rows, each with its class and weight."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -29,6 +30,11 @@ class Labelled:
     def take(self, rows: NDArray[Any] | slice) -> Self:
         return type(self)(self.rows.take(rows), self.y[rows], self.weights[rows], self.classes)
 
+    def select(self, positions: Sequence[int] | NDArray[np.intp]) -> Self:
+        """Some of the columns."""
+        rows = self.rows.select(positions)
+        return self if rows is self.rows else replace(self, rows=rows)
+
     @cached_property
     def counts(self) -> NDArray[np.float64]:
         """The total weight of each class."""
@@ -53,7 +59,7 @@ def as_labelled(
     Without ``classes`` they are found in ``y``; with them, any other label is refused.
     """
     labels = as_labels(y, len(rows))
-    weights = _weights(sample_weight, len(rows))
+    weights = as_weights(sample_weight, len(rows))
     if not weights.all():
         rows, labels, weights = rows.take(weights > 0), labels[weights > 0], weights[weights > 0]
     if classes is None:
@@ -73,7 +79,7 @@ def as_labels(y: Any, n_rows: int) -> NDArray[Any]:
         raise DataError("Fitting requires y to be passed, but the target y is None.")
     # NumPy would turn the NaN in ["a", nan] into the text "nan".
     given = pd.Series(y) if isinstance(y, list | tuple) and np.ndim(y) == 1 else y
-    labels = given.to_numpy() if isinstance(given, pd.Series) else column_or_1d(given, warn=True)
+    labels = np.asarray(given) if getattr(given, "ndim", 0) == 1 else column_or_1d(given, warn=True)
     if len(labels) != n_rows:
         raise DataError(f"X has {n_rows} rows but y has {len(labels)} labels.")
     unlabelled = np.flatnonzero(pd.isna(labels))
@@ -105,7 +111,7 @@ def encode_labels(labels: NDArray[Any]) -> tuple[NDArray[np.intp], NDArray[Any]]
     return np.argsort(order)[codes], seen[order]
 
 
-def _weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64]:
+def as_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64]:
     if sample_weight is None:
         return np.ones(n_rows)
     weights = np.array(sample_weight, dtype=np.float64)

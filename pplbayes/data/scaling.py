@@ -37,7 +37,7 @@ class Scaling:
 
 def column_moments(data: Labelled) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Each column's weighted mean and standard deviation over its present cells; exactly 0 if it is constant."""
-    values = data.rows.values.astype(np.float64)
+    values = data.rows.dense()
     present = ~np.isnan(values)
     origin = np.nan_to_num(np.fmax.reduce(values, axis=0))
     offsets = np.where(present, values - origin, 0.0)

@@ -1,36 +1,53 @@
-"""Rows of numbers with named columns; NaN marks a missing cell."""
+"""Rows of numbers with named columns; NaN marks a missing cell, and categories stand as their codes."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.utils import check_array
 
-from pplbayes.errors import DataError, listing
+from pplbayes.errors import listing
 from pplbayes.kernels.blocks import BLOCK_CELLS, map_blocks, spans
+
+type Categories = Mapping[str, tuple[Any, ...]]
+"""The levels of each categorical column, by name. A cell holds its level's position."""
+
+BOOLEAN = (False, True)
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
     """Observations of shape (row, feature).
 
-    ``values`` is float32 or float64 in any memory order and may be the user's own array: never write to it.
-    ``named`` says whether the column names are the user's or were made up.
+    ``values`` has any real dtype and memory order, and may be the user's own array: never write to it.
+    ``named`` says whether the column names are the user's or were made up. ``unseen`` marks the rows in which
+    a level that is not among the ``categories`` has become a missing cell.
     """
 
-    values: NDArray[np.floating]
+    values: Any
     columns: tuple[str, ...]
     named: bool = True
+    categories: Categories = field(default_factory=dict)
+    unseen: NDArray[np.bool_] | None = None
 
     def __len__(self) -> int:
-        return len(self.values)
+        return int(self.values.shape[0])
 
     def take(self, rows: NDArray[Any] | slice) -> Self:
-        return type(self)(self.values[rows], self.columns, self.named)
+        return replace(
+            self, values=self.values[rows], unseen=None if self.unseen is None else self.unseen[rows]
+        )
+
+    def select(self, positions: Sequence[int] | NDArray[np.intp]) -> Self:
+        """Some of the columns."""
+        if np.array_equal(positions, np.arange(len(self.columns))):
+            return self
+        columns = tuple(self.columns[position] for position in positions)
+        categories = {name: self.categories[name] for name in columns if name in self.categories}
+        return type(self)(self.values[:, list(positions)], columns, self.named, categories)
 
     @cached_property
     def incomplete(self) -> NDArray[np.intp]:
@@ -40,7 +57,8 @@ class Table:
             is_finite = np.isfinite(self.values[block])
             return np.arange(0) if is_finite.all() else block.start + np.flatnonzero(~is_finite.all(axis=1))
 
-        return np.concatenate([np.arange(0), *map_blocks(find, self._blocks(4 * BLOCK_CELLS))])
+        blocks = self._blocks(4 * BLOCK_CELLS) if self.values.dtype.kind == "f" else []
+        return np.concatenate([np.arange(0), *map_blocks(find, blocks)])
 
     def first_infinite(self) -> tuple[int, int] | None:
         """The row and column of the first infinite cell, if there is one."""
@@ -49,37 +67,56 @@ class Table:
                 return block.start + int(found[0, 0]), int(found[0, 1])
         return None
 
-    def chunks(self) -> Iterator[NDArray[np.float64]]:
+    def dense(self) -> NDArray[np.float64]:
+        """The cells as a float64 array, which may be ``values`` itself."""
+        return np.asarray(self.values, dtype=np.float64)
+
+    def chunks(self) -> Iterator[NDArray[Any]]:
         """The content in one form, whatever the dtype and memory order, for hashing."""
         for block in self._blocks(BLOCK_CELLS // 4):
             chunk = np.ascontiguousarray(self.values[block], dtype=np.float64)
             # NaNs differ in their bits
             yield np.where(np.isnan(chunk), np.nan, chunk) if len(self.incomplete) else chunk
 
+    def to_frame(self) -> pd.DataFrame:
+        """The rows with their levels in place of the codes."""
+        frame = pd.DataFrame(self.dense(), columns=list(self.columns))
+        for name, levels in self.categories.items():
+            column = pd.Categorical.from_codes(frame[name].fillna(-1).astype(int), pd.Index(levels))
+            frame[name] = column.astype(bool) if levels == BOOLEAN and column.notna().all() else column
+        return frame
+
     def _blocks(self, cells: int) -> list[slice]:
         return spans(len(self), cells // len(self.columns))
 
 
-def as_table(X: Any, columns: tuple[str, ...] | None = None) -> Table:
-    """Check the user's array or DataFrame. A DataFrame is matched to ``columns``, if given, by name."""
-    if hasattr(X, "to_pandas"):
-        X = X.to_pandas()
-    if isinstance(X, pd.DataFrame):
-        X = _numeric(_select(X, columns))
-    if getattr(X, "shape", ())[:1] == (0,):
-        raise DataError(f"X has no rows: found 0 sample(s) (shape={X.shape}).")
-    if np.ma.isMaskedArray(X):
-        X = X.astype(float).filled(np.nan)
-    values = check_array(X, dtype=(np.float64, np.float32), ensure_all_finite=False, input_name="X")
-    names = _names(X)
-    table = Table(values, names or tuple(f"x{j}" for j in range(values.shape[1])), names is not None)
-    if infinite := table.first_infinite():
-        row, column = infinite
-        raise DataError(
-            f"Column {table.columns[column]!r} is infinite in {row_name(X, row)}. "
-            "Give a finite number, or NaN if the value is missing."
-        )
-    return table
+class SparseTable(Table):
+    """``values`` is a SciPy CSR array without duplicate entries. Absent cells are 0; a stored NaN is missing."""
+
+    @cached_property
+    def incomplete(self) -> NDArray[np.intp]:
+        if self.values.dtype.kind != "f" or np.isfinite(self.values.data).all():
+            return np.arange(0)
+        return np.unique(self._rows_of(~np.isfinite(self.values.data)))
+
+    def first_infinite(self) -> tuple[int, int] | None:
+        if not len(self.incomplete) or not (is_infinite := np.isinf(self.values.data)).any():
+            return None
+        return int(self._rows_of(is_infinite)[0]), int(self.values.indices[is_infinite.argmax()])
+
+    def dense(self) -> NDArray[np.float64]:
+        return np.asarray(self.values.toarray(), dtype=np.float64)
+
+    def chunks(self) -> Iterator[NDArray[Any]]:
+        for part, dtype in (
+            (self.values.indptr, np.int64),
+            (self.values.indices, np.int32),
+            (self.values.data, np.float32),
+        ):
+            yield from (part[block].astype(dtype, copy=False) for block in spans(len(part), BLOCK_CELLS // 4))
+
+    def _rows_of(self, entries: NDArray[np.bool_]) -> NDArray[np.intp]:
+        return np.searchsorted(self.values.indptr, np.flatnonzero(entries), side="right") - 1
 
 
 def row_name(source: Any, position: int) -> str:
@@ -87,52 +124,3 @@ def row_name(source: Any, position: int) -> str:
     if isinstance(source, pd.DataFrame | pd.Series):
         return f"{source.index.name or 'row'} {listing([source.index[position]])}"
     return f"row {position}"
-
-
-def _names(X: Any) -> tuple[str, ...] | None:
-    if not isinstance(X, pd.DataFrame) or X.columns.equals(pd.RangeIndex(X.shape[1])):
-        return None
-    return tuple(map(str, X.columns))
-
-
-def _select(frame: pd.DataFrame, columns: tuple[str, ...] | None) -> pd.DataFrame:
-    names = _names(frame)
-    if names is None:
-        return frame
-    index = pd.Index(names)
-    if index.has_duplicates:
-        raise DataError(
-            f"X repeats the column name {listing(index[index.duplicated()].unique())}. Rename one."
-        )
-    if columns is None or names == columns:
-        return frame
-    positions = index.get_indexer(pd.Index(columns))
-    if (positions < 0).any():
-        raise DataError(
-            f"X lacks the column {listing(np.array(columns)[positions < 0])}, which the model was fitted on; "
-            f"it has {listing(names)}. If a column was not measured, add it filled with NaN."
-        )
-    return frame.iloc[:, positions]
-
-
-def _numeric(frame: pd.DataFrame) -> pd.DataFrame:
-    others = [name for name, dtype in frame.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)]
-    if not others:
-        return frame
-    frame, text = frame.copy(deep=False), {}
-    for name in others:
-        column = frame[name]
-        is_loose = pd.api.types.is_string_dtype(column.dtype) or column.isna().all()
-        numbers = pd.to_numeric(column, errors="coerce") if is_loose else pd.Series(np.nan, column.index)
-        unread = np.flatnonzero(numbers.isna().to_numpy() & column.notna().to_numpy())
-        if len(unread):
-            text[name] = f"{listing([column.iloc[unread[0]]])} in {row_name(frame, unread[0])}"
-        frame[name] = numbers.where(column.notna()).astype(float)
-    if text:
-        first = next(iter(text))
-        raise DataError(
-            f"Features must be numbers, and these columns hold something else: {listing(text)} "
-            f"({first!r} has {text[first]}). Correct the cell, or leave the column out "
-            "(--drop on the command line)."
-        )
-    return frame

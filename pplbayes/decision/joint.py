@@ -17,6 +17,7 @@ from pplbayes.errors import DataError
 FLAGS = {
     "impossible": "are impossible under every class, and get the class prior",
     "unreliable": "have class probabilities that the posterior draws do not pin down",
+    "unseen": "have a value that training never showed, which counts as missing",
 }
 
 

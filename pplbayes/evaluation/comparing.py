@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_random_state
 
-from pplbayes.data.table import as_table
+from pplbayes.data.intake import as_table
+from pplbayes.data.seeds import as_seed
 from pplbayes.decision import Loss, as_class_prior, as_loss
 from pplbayes.errors import DataError, FitError, PplbayesError, listing
 from pplbayes.evaluation.arms import Arm, Key, as_arms
@@ -82,7 +82,7 @@ def compare(
     >>> result.table.index.tolist()
     [('gaussian', 'ml'), ('gaussian', 'posterior')]
     """
-    seed = _as_seed(random_state)
+    seed = as_seed(random_state)
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise PplbayesError(f"n_jobs is {n_jobs!r}. Give a number of processes, or -1 for one on each core.")
     arms = as_arms(models, inference, baselines, seed)
@@ -145,16 +145,6 @@ def _run_arms(arms: list[Arm], folds: Folds, prior: Floats | None, n_jobs: int |
         arm.key: gather(arm, [next(trials) for _ in range(count)], len(folds.splits))
         for arm, count in zip(arms, counts, strict=True)
     }
-
-
-def _as_seed(random_state: Any) -> int:
-    if isinstance(random_state, Integral):
-        if not 0 <= int(random_state) < 2**32:
-            raise PplbayesError(f"The seed must lie between 0 and 2**32 - 1, not {random_state}.")
-        return int(random_state)
-    if isinstance(random_state, np.random.Generator):
-        return int(random_state.integers(2**31))
-    return int(check_random_state(random_state).randint(2**31))
 
 
 def _test_rows(test: Any, training: Rows) -> tuple[Rows, Any]:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from sklearn.dummy import DummyClassifier
 
 from pplbayes import report
-from pplbayes.data.table import as_table
+from pplbayes.data.intake import as_table
 from pplbayes.errors import PplbayesError, listing
 from pplbayes.evaluation import regions
 from pplbayes.evaluation.arms import Arm, Key, rule_pairs

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from pplbayes.data.labelled import _weights as as_weights
-from pplbayes.data.labelled import as_labels, encode_labels
+from pplbayes.data.labelled import as_labels, as_weights, encode_labels
 from pplbayes.data.table import row_name
 from pplbayes.errors import DataError, listing
 

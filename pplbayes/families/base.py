@@ -8,7 +8,7 @@ rows in the user's units, missing cells included, and return densities in those 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,8 @@ from sklearn.base import BaseEstimator
 
 from pplbayes.data.labelled import Labelled
 from pplbayes.data.scaling import Scaling
-from pplbayes.data.table import Table
+from pplbayes.data.table import BOOLEAN, SparseTable, Table
+from pplbayes.errors import DataError, listing
 from pplbayes.findings import Finding
 from pplbayes.graph.definition import Definition
 
@@ -34,6 +35,10 @@ posteriors, in a layout of the family's choice.
 
 class Family(BaseEstimator, ABC):
     """A model's settings, before any data. As in scikit-learn, ``__init__`` only stores its arguments."""
+
+    reads_categories: ClassVar[bool] = False
+    """Whether columns of strings or categories make sense to it. Booleans always pass, as 0 and 1."""
+    reads_sparse: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -54,10 +59,28 @@ class Family(BaseEstimator, ABC):
     ) -> "Resolved":
         """Rebuild what ``resolve`` returned, from the numbers that a saved model holds."""
 
+    def check_reads(self, rows: Table) -> None:
+        """Refuse a kind of table that the family has no density for."""
+        if isinstance(rows, SparseTable) and not self.reads_sparse:
+            raise DataError(
+                f"The model {self.name!r} does not take sparse input. Use pb.Multinomial() or pb.Bernoulli(), "
+                "or convert X with toarray()."
+            )
+        text = [name for name, levels in rows.categories.items() if levels != BOOLEAN]
+        if text and not self.reads_categories:
+            raise DataError(
+                f"The model {self.name!r} takes numbers, but the column {listing(text)} holds categories "
+                f"({listing(rows.categories[text[0]], 3)}). Leave the model out, and each column gets a family "
+                "that suits it; or assign them with pb.Columns; or drop those columns."
+            )
+
 
 @dataclass(frozen=True, eq=False)
 class Resolved(ABC):
-    """A family with its scales, prior and sizes fixed. It pickles, and holds no training rows."""
+    """A family with its scales, prior and sizes fixed. It pickles, and holds no training rows.
+
+    ``scaling`` is the bridge to the PyMC model's ``x``; a subclass of ``Scaling`` may recode or bin.
+    """
 
     columns: tuple[str, ...]
     classes: NDArray[Any]
@@ -67,6 +90,11 @@ class Resolved(ABC):
     @abstractmethod
     def definition(self) -> Definition:
         """The PyMC model, over the columns that ``scaling`` uses."""
+
+    @property
+    def factors(self) -> list[NDArray[np.intp]]:
+        """The groups of columns over which the density of a class is a product."""
+        return [np.arange(len(self.columns))]
 
     def state(self) -> dict[str, NDArray[Any]]:
         """The further numbers that ``Family.restore`` needs."""
@@ -128,3 +156,50 @@ class Conjugate(Protocol):
 
     def log_predictive_left_out(self, hyperparameters: Stack, data: Labelled) -> NDArray[np.float64]:
         """For an exact posterior, each training row's predictive with its whole weight removed: (row, label)."""
+
+
+@runtime_checkable
+class ByColumn(Protocol):
+    def log_density_by_column(self, stack: Stack, rows: Table, *, conjugate: bool) -> NDArray[np.float64]:
+        """Each column's part of the log density or predictive (S = 1): (column, row, label), summing to the whole.
+
+        Only terms that are the same for all classes may be left out. A missing or ignored cell has 0.
+        """
+
+
+@runtime_checkable
+class Linear(Protocol):
+    def linear_rule(self, parameters: Stack) -> tuple[NDArray[np.float64], NDArray[np.float64]] | None:
+        """Weights (label, column) and intercepts (label,) in the user's units, or None if the rule is not linear.
+
+        For a complete row, ``weights @ row + intercepts`` is the log density up to a term that all classes share.
+        """
+
+
+@runtime_checkable
+class Smoothed(Protocol):
+    def with_smoothing(self, factor: float) -> "Resolved | None":
+        """The same family with a prior that is ``factor`` times as strong, or None if the user fixed it."""
+
+
+@runtime_checkable
+class Alphabets(Protocol):
+    def unseen(self, rows: Table) -> NDArray[np.bool_]:
+        """The rows with a value that training neither showed nor declared, and that counts as missing."""
+
+
+@runtime_checkable
+class Accumulates(Protocol):
+    """Sufficient statistics, for data that arrive in batches. A batch, even the first, may lack some classes."""
+
+    def statistics(self, data: Labelled) -> Stack | None:
+        """Those of the rows that the family was resolved on, or None if these rows have none (missing cells)."""
+
+    def absorb(self, statistics: Stack, data: Labelled) -> "tuple[Resolved, Stack]":
+        """The family and statistics of all rows so far. The prior stays as it is in the user's units.
+
+        Scales, constant columns and alphabets follow the rows. New levels come last in the batch's categories.
+        """
+
+    def conclude(self, statistics: Stack, method: str) -> Step:
+        """The ``"ml"`` or ``"mode"`` estimate, or the ``"posterior"``'s hyperparameters."""

@@ -1,157 +1,111 @@
-"""How a file names its family without holding code, and knows a user's family again."""
+"""How a file names its families without holding code."""
 
-from dataclasses import asdict, is_dataclass
+from collections.abc import Iterable
+from dataclasses import fields, is_dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from pplbayes.errors import PplbayesError, StorageError
-from pplbayes.families.base import Family, Resolved, Stack
-from pplbayes.families.gaussian import Gaussian, GaussianPrior
-
-# A file can name these and nothing else.
-_BUILT_IN = {kind.__name__: kind for kind in (Gaussian, GaussianPrior)}
-_SIGNATURE_SETS = 3
+import pplbayes
+from pplbayes.errors import StorageError
+from pplbayes.families.base import Family
+from pplbayes.families.columns import Columns
 
 
-def describe(model: Family) -> dict[str, Any]:
-    """A built-in family's settings, or the name of a user's."""
-    if _is_built_in(model):
-        return _encode(model)
-    return {"users": model.name, "standardize": getattr(model, "standardize", None)}
+class Given:
+    """The families that the user hands to ``load``, on their own or inside a ``Columns``."""
 
+    def __init__(self, models: Iterable[Family]) -> None:
+        self._models = list(models)
+        inner = [
+            own
+            for model in self._models
+            if isinstance(model, Columns)
+            for own in (model.families or {}).values()
+        ]
+        self._free = [
+            model for model in (*self._models, *inner) if model is not None and not is_built_in(model)
+        ]
+        self._taken: dict[tuple[str, str], Family] = {}
 
-def rebuild(description: dict[str, Any], given: Family | None) -> Family:
-    if "users" not in description:
-        model = _decode(description)
-        if given is not None and given.name != model.name:
+    def take(self, description: dict[str, Any]) -> Family:
+        """The first unused family of that name, or else the only one, which may have been renamed."""
+        name = description["users"]
+        key = (name, description["instance"])
+        if key not in self._taken:
+            same_name = [model for model in self._free if model.name == name]
+            if not same_name and len(self._free) != 1:
+                raise StorageError(
+                    f"The file holds a fit of your own family {name!r}, but not its code. "
+                    "Give that family with load(..., model=...) or --model."
+                )
+            self._taken[key] = (same_name or self._free)[0]
+            self._free = [model for model in self._free if model is not self._taken[key]]
+        if getattr(self._taken[key], "standardize", None) != description["standardize"]:
+            raise changed(self._taken[key].name, "its standardize option differs")
+        return self._taken[key]
+
+    def check_all_used(self, saved: Family) -> None:
+        """A model that the file does not hold would be ignored in silence."""
+        others = [
+            *self._free,
+            *(model for model in self._models if is_built_in(model) and model.name != saved.name),
+        ]
+        if others:
             raise StorageError(
-                f"The file holds a fit of the built-in {model.name!r}, not of {given.name!r}. Leave the model out."
+                f"The file holds a fit of {saved.name!r}, not of {others[0].name!r}. Leave that model out."
             )
-        return model
-    if given is None or _is_built_in(given):
-        raise StorageError(
-            f"The file holds a fit of your own family {description['users']!r}, but not its code. "
-            "Give that family with load(..., model=...) or --model."
-        )
-    if getattr(given, "standardize", None) != description["standardize"]:
-        raise _changed(given, "its standardize option differs")
-    return given
 
 
-def signature(
-    model: Family, family: Resolved, parameters: Stack, uses_prior: bool
-) -> dict[str, NDArray[Any]]:
-    """Made-up rows, and the densities that a user's family gives them."""
-    if _is_built_in(model):
-        return {}
-    from pplbayes.families.derived import derive
-
-    derived, rng = derive(family), np.random.default_rng(0)
-    width = len(derived.trace.columns)
-    rows = [
-        rng.normal(0, 2, (4, width)),
-        rng.random((4, width)),
-        rng.lognormal(1, 2, (4, width)),
-        np.eye(2, width),
-    ]
-    try:  # these lie where the fit has its support, however odd that is
-        y = np.arange(2 * len(family.classes)) % len(family.classes)
-        rows.append(family.scaling.apply(derived.simulate(parameters, np.zeros_like(y), y, rng).values))
-    except PplbayesError:
-        pass
-    x = np.concatenate(rows)
-    for variable in derived.trace.observed:
-        if variable.is_discrete:
-            x[:, variable.cells] = x[:, variable.cells].round()
-    probes = {"x": x, **({"theta": rng.uniform(-1, 1, (2, derived.trace.size))} if uses_prior else {})}
-    return probes | _responses(family, parameters, probes)
-
-
-def check_signature(
-    model: Family, family: Resolved, parameters: Stack, stored: dict[str, NDArray[Any]]
-) -> None:
-    if _is_built_in(model):
-        return
-    from pplbayes.families.derived import derive
-
-    trace = derive(family).trace
-    leading = 1 if trace.pooled else 2
-    if {v.name: v.type.shape for v in trace.natural} != {
-        name: v.shape[leading:] for name, v in parameters.items()
-    }:
-        raise _changed(model, "its parameters differ")
-    if "theta" in stored and stored["theta"].shape[1] != trace.size:
-        raise _changed(model, "its priors differ")
-    for name, now in _responses(family, parameters, stored).items():
-        if now.shape != stored[name].shape or not np.allclose(
-            now, stored[name], rtol=1e-7, atol=1e-7, equal_nan=True
-        ):
-            raise _changed(model, f"its {name} differ")
-
-
-def _responses(
-    family: Resolved, parameters: Stack, probes: dict[str, NDArray[Any]]
-) -> dict[str, NDArray[Any]]:
-    from pplbayes.families.derived import derive
-    from pplbayes.graph.densities import RowTerms
-    from pplbayes.graph.objective import Objective
-    from pplbayes.graph.rows import prepare_rows
-
-    derived = derive(family)
-    trace, few = derived.trace, {name: values[:_SIGNATURE_SETS] for name, values in parameters.items()}
-    try:
-        rows = prepare_rows(trace.observed, trace.columns, probes["x"])
-    except PplbayesError:  # a column has become discrete
-        return {"densities": np.empty(0)}
-    densities = [
-        RowTerms(trace, derived.of_group(few, derived.group_of(label))).totals(rows.of_class(label))
-        for label in range(len(family.classes))
-    ]
-    responses = {"densities": np.array(densities)}
-    if "theta" in probes:
-        prior = Objective(trace, rows, np.zeros(len(rows)), rows)
-        responses["priors"] = np.array([prior.terms(theta)[0].sum() for theta in probes["theta"]])
-    return responses
-
-
-def _changed(model: Family, how: str) -> StorageError:
+def changed(name: str, how: str) -> StorageError:
     return StorageError(
-        f"The family {model.name!r} is not the one that this file was fitted with: {how}. "
+        f"The family {name!r} is not the one that this file was fitted with: {how}. "
         "Give the original family, or fit again."
     )
 
 
-def _is_built_in(value: object) -> bool:
-    return _BUILT_IN.get(type(value).__name__) is type(value)
+def is_built_in(value: object) -> bool:
+    return _built_in(type(value).__name__) is type(value)
 
 
-def _encode(value: Any) -> Any:
-    if _is_built_in(value):
-        settings = (
-            asdict(value)
-            if is_dataclass(value) and not isinstance(value, type)
-            else value.get_params(deep=False)
+def encode(value: Any) -> Any:
+    """A built-in family's settings, or the name of a user's, as JSON."""
+    if is_built_in(value):
+        names = (
+            [field.name for field in fields(value)] if is_dataclass(value) else value.get_params(deep=False)
         )
         return {
             "built_in": type(value).__name__,
-            "settings": {name: _encode(item) for name, item in settings.items()},
+            "settings": {name: encode(getattr(value, name)) for name in names},
         }
+    if isinstance(value, Family):
+        instance = f"{id(getattr(value, 'function', value)):x}"  # tells apart two families of one name
+        return {"users": value.name, "instance": instance, "standardize": getattr(value, "standardize", None)}
     if isinstance(value, pd.DataFrame):
         return {"frame": value.rename(index=str, columns=str).to_dict("split")}
     if hasattr(value, "items"):
-        return {"mapping": {str(name): item for name, item in value.items()}}
+        return {"mapping": [[encode(key), encode(item)] for key, item in value.items()]}
+    if isinstance(value, tuple | range):
+        return {"tuple": [encode(item) for item in value]}
     return value
 
 
-def _decode(value: Any) -> Any:
+def decode(value: Any, given: Given) -> Any:
     match value:
         case {"built_in": name, "settings": settings}:
-            return _BUILT_IN[name](**{key: _decode(item) for key, item in settings.items()})
+            return _built_in(name)(**{key: decode(item, given) for key, item in settings.items()})
+        case {"users": _}:
+            return given.take(value)
         case {"frame": parts}:
             return pd.DataFrame(**parts)
-        case {"mapping": mapping}:
-            return mapping
+        case {"mapping": pairs}:
+            return {decode(key, given): decode(item, given) for key, item in pairs}
+        case {"tuple": items}:
+            return tuple(decode(item, given) for item in items)
     return value
+
+
+def _built_in(name: str) -> Any:
+    """A file can name the package's public families and their priors, and nothing else."""
+    is_listed = pplbayes._HOMES.get(name, "").startswith("families.") and name[0].isupper()
+    return getattr(pplbayes, name) if is_listed else None

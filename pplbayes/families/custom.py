@@ -20,6 +20,8 @@ from pplbayes.graph.definition import Definition
 class CustomFamily(Family):
     """What ``@pb.family`` makes of a function."""
 
+    reads_categories = True
+
     def __init__(self, function: Callable[..., object], standardize: bool = False) -> None:
         self.function = function
         self.standardize = standardize
@@ -44,6 +46,7 @@ class CustomFamily(Family):
                 resolved, scaling=Scaling(center, np.where(spread > 0, spread, 1.0), resolved.scaling.used)
             )
         derived = derive(resolved, trace)
+        vetting.check_categories_are_discrete(derived, data)
         vetting.check_rows_are_separate(derived, data)
         if needs_prior:
             resolved = replace(
@@ -83,6 +86,12 @@ class ResolvedCustom(Resolved):
         return Definition(
             self.source.name, function, _is_pooled(function), self.columns, tuple(map(str, self.classes))
         )
+
+    @property
+    def factors(self) -> list[NDArray[np.intp]]:
+        from pplbayes.families.derived import derive
+
+        return [cells for variable in derive(self).trace.observed for cells in variable.cells]
 
     def findings(self) -> list[Finding]:
         return list(self.cautions)

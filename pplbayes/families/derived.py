@@ -12,8 +12,7 @@ from pplbayes.data.labelled import Labelled
 from pplbayes.data.table import Table
 from pplbayes.errors import ModelError
 from pplbayes.families.base import Resolved, Stack
-from pplbayes.graph import export, units
-from pplbayes.graph.definition import Definition
+from pplbayes.graph import units
 from pplbayes.graph.densities import Parameters, RowTerms, with_deterministics
 from pplbayes.graph.objective import Objective
 from pplbayes.graph.rows import Rows, first_present, prepare_rows
@@ -21,7 +20,9 @@ from pplbayes.graph.simulation import Simulator
 from pplbayes.graph.trace import Trace
 
 if TYPE_CHECKING:
-    import pymc as pm
+    pass
+
+MOST_CELLS = 100_000_000
 
 _derived: WeakKeyDictionary[Resolved, "Derived"] = WeakKeyDictionary()
 
@@ -61,21 +62,29 @@ class Derived:
         return {name: np.stack([group[name] for group in groups], axis=1) for name in groups[0]}
 
     def rows(self, table: Table, y: NDArray[np.intp] | None = None) -> Rows:
-        return prepare_rows(self.trace.observed, self.trace.columns, self.scaling.apply(table.values), y)
+        return prepare_rows(self.trace.observed, self.trace.columns, self.scaling.apply(table.dense()), y)
+
+    def training_rows(self, data: Labelled) -> Rows:
+        """Rows whose missing cells stand at values that their class has shown, and so can produce."""
+        if len(data) * len(self.columns) > MOST_CELLS:
+            raise ModelError(
+                f"The PyMC model takes at most {MOST_CELLS:,} cells, and X has {len(data):,} rows of "
+                f"{len(self.columns):,}. Use a built-in family's own route, or fewer rows or columns."
+            )
+        values = self.scaling.apply(data.rows.dense())
+        stand_ins = np.empty_like(values)
+        for label in np.unique(data.y):
+            stand_ins[data.y == label] = first_present(values[data.y == label], first_present(values))
+        return prepare_rows(self.trace.observed, self.trace.columns, values, data.y, stand_ins)
 
     def objectives(self, data: Labelled) -> list[Objective]:
         """The log posterior density of each group."""
-        values = self.scaling.apply(data.rows.values)
-        stand_ins, objectives = np.empty_like(values), []
-        for label in np.unique(data.y):
-            stand_ins[data.y == label] = first_present(values[data.y == label], first_present(values))
-        rows = prepare_rows(self.trace.observed, self.trace.columns, values, data.y, stand_ins)
+        rows = self.training_rows(data)
         if self.trace.pooled:
             return [Objective(self.trace, rows, data.weights, rows)]
-        for label in range(len(self.classes)):
-            own = rows.take(data.y == label).of_class(0)
-            objectives.append(Objective(self.trace, own, data.weights[data.y == label], own))
-        return objectives
+        members = [data.y == label for label in range(len(self.classes))]
+        by_class = [(rows.take(own).of_class(0), data.weights[own]) for own in members]
+        return [Objective(self.trace, own, weights, own) for own, weights in by_class]
 
     def checked_rows(self, parameters: Stack, table: Table) -> Rows:
         """New rows, refused if they have a missing cell that cannot be integrated out."""
@@ -93,7 +102,7 @@ class Derived:
             )
             for label in range(len(self.classes))
         ]
-        return np.transpose(by_class) + self.scaling.log_jacobian(rows.values)[:, None]
+        return np.transpose(by_class) + self.scaling.log_jacobian(rows.dense())[:, None]
 
     def simulate(
         self, parameters: Stack, draw: NDArray[np.intp], y: NDArray[np.intp], rng: np.random.Generator
@@ -137,10 +146,6 @@ class Derived:
                 "x_scale": ("feature", scale),
             }
         return dataset.assign_coords(coords)
-
-    def to_pymc(self, definition: Definition, data: Labelled) -> "pm.Model":
-        names = ("",) if self.trace.pooled else self.trace.labels
-        return export.to_pymc(definition, dict(zip(names, self.objectives(data), strict=True)))
 
     @cached_property
     def _simulator(self) -> Simulator:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from pplbayes.data.labelled import Labelled
+from pplbayes.data.table import BOOLEAN
 from pplbayes.errors import ModelError, PplbayesError, listing
 from pplbayes.families.derived import Derived
 from pplbayes.findings import Finding
@@ -38,6 +39,21 @@ def check_rows_are_separate(derived: Derived, data: Labelled) -> None:
     terms.check_integrable(rows)
 
 
+def check_categories_are_discrete(derived: Derived, data: Labelled) -> None:
+    continuous = [
+        derived.trace.columns[cell]
+        for variable in derived.trace.observed
+        if not variable.is_discrete
+        for cell in variable.cells.flat
+    ]
+    if coded := [name for name in continuous if data.rows.categories.get(name, BOOLEAN) != BOOLEAN]:
+        raise ModelError(
+            f"The column {listing(coded)} holds categories, but {derived.trace.name!r} gives it a continuous "
+            "likelihood. Observe its codes 0, 1, ... with pm.Categorical, hand the model only the numeric "
+            "columns with pb.Columns, or drop the column."
+        )
+
+
 def prior_scale_findings(derived: Derived, data: Labelled, is_standardised: bool) -> tuple[Finding, ...]:
     """Name the columns whose bulk lies beyond nearly everything that the prior expects to see."""
     trace, rng = derived.trace, np.random.default_rng(0)
@@ -49,7 +65,7 @@ def prior_scale_findings(derived: Derived, data: Labelled, is_standardised: bool
     except ValueError:  # an improper prior, or a likelihood that cannot be simulated, expects nothing
         return ()
     low, high = np.quantile(expected, [0.01, 0.99], axis=0)
-    values, margin = derived.scaling.apply(data.rows.values), (high - low) / 4
+    values, margin = derived.scaling.apply(data.rows.dense()), (high - low) / 4
     is_far = ((values < low - margin) | (values > high + margin)).sum(axis=0) > (~np.isnan(values)).sum(
         axis=0
     ) / 2

@@ -28,8 +28,7 @@ class Declared:
     y: SharedVariable
 
 
-def empty_model(definition: Definition) -> pm.Model:
-    model = pm.Model(model=None)
+def add_dimensions(model: pm.Model, definition: Definition) -> pm.Model:
     for name, values in (("feature", definition.columns), ("label", definition.labels)):
         model.add_coord(name, values, length=pt.constant(np.int64(len(values))))
     return model
@@ -57,7 +56,10 @@ def declare_checked(definition: Definition) -> Declared:
     rng = np.random.default_rng(0)
     first, second = (
         declare(
-            definition, empty_model(definition), rng.random((n, len(definition.columns))), np.zeros(n, int)
+            definition,
+            add_dimensions(pm.Model(model=None), definition),
+            rng.random((n, len(definition.columns))),
+            np.zeros(n, int),
         )
         for n in (5, 7)
     )

@@ -162,6 +162,6 @@ def weighted_sums(trace: Trace, densities: list[Variable], weights: Variable) ->
         count = len(variable.cells)
         own = weights[:, start : start + count] if len(densities) > 1 else weights
         table = density[:, None] if density.ndim == 1 else density.flatten(2)
-        sums.append(pt.switch(own > 0, own * table, 0.0).sum(axis=0))
+        sums.append(pt.switch(pt.neq(own, 0), own * table, 0.0).sum(axis=0))
         start += count
     return sums

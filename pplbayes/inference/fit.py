@@ -1,14 +1,16 @@
 """The result of inference: plain data that pickles, saves and crosses processes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pplbayes.data.labelled import Labelled
+from pplbayes.data.table import Categories
 from pplbayes.errors import DataError
 from pplbayes.families.base import Resolved, Stack
+from pplbayes.families.columns import ResolvedColumns
 from pplbayes.findings import Finding
 
 
@@ -28,6 +30,7 @@ class Outcome:
     ``stack`` holds S sets, chain after chain: hyperparameters if ``conjugate``, otherwise parameters.
     For sampled parameters, ``term_blocks[label, term]`` numbers the independent block of the posterior on which
     each term of a row's density depends. ``sample_stats`` have shape (chain, draw).
+    ``statistics`` are sufficient ones, from which ``partial_fit`` goes on.
     """
 
     route: str
@@ -38,6 +41,7 @@ class Outcome:
     sample_stats: dict[str, NDArray[Any]] = field(default_factory=dict)
     term_blocks: NDArray[np.intp] | None = None
     unidentified: tuple[str, ...] = ()
+    statistics: Stack | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,7 +49,8 @@ class Fit(Outcome):
     """A family fitted to rows that it knows only by their ``digest``.
 
     The one exception is ``needs_data``: averaging over the draws was found unreliable, and the correction
-    evaluates the posterior density, which takes the ``training`` rows.
+    evaluates the posterior density, which takes the ``training`` rows. A product of families has an empty
+    stack, and a fit for each of its ``parts``.
     """
 
     family: Resolved
@@ -53,10 +58,27 @@ class Fit(Outcome):
     counts: NDArray[np.float64]
     digest: str
     seed: int
+    categories: Categories = field(default_factory=dict)
     chains: int = 1
     draws: int = 1
     needs_data: bool = False
     training: Labelled | None = None
+    parts: tuple["Fit", ...] = ()
+
+    @property
+    def leaves(self) -> list[tuple[NDArray[np.intp], "Fit"]]:
+        """The fits that have parameters, each with the positions of its columns."""
+        if isinstance(self.family, ResolvedColumns):
+            return [(part.positions, leaf) for part, leaf in zip(self.family.parts, self.parts, strict=True)]
+        return [(np.arange(len(self.family.columns)), self)]
+
+    def with_training(self, data: Labelled) -> "Fit":
+        """The same fit, with its own copy of the training rows wherever a correction needs them."""
+        if self.parts:
+            return replace(
+                self, parts=tuple(leaf.with_training(data.select(own)) for own, leaf in self.leaves)
+            )
+        return replace(self, training=data.take(np.arange(len(data)))) if self.needs_data else self
 
     @property
     def size(self) -> int:
@@ -79,6 +101,17 @@ class Fit(Outcome):
                 "These are not the rows that the model was fitted on. "
                 "Give the same rows, labels and weights, in the same order."
             )
+
+
+def worst_convergence(figures: list[Convergence | None]) -> Convergence | None:
+    runs = [run for run in figures if run is not None]
+    if not runs:
+        return None
+    return Convergence(
+        max(run.max_rhat for run in runs),
+        min(run.min_ess for run in runs),
+        sum(run.divergences for run in runs),
+    )
 
 
 def stack_size(stack: Stack) -> int:

@@ -1,35 +1,72 @@
 """Choose the route for a family and an inference method, and follow it."""
 
+from dataclasses import replace
+
 import numpy as np
+from numpy.typing import NDArray
 
 from pplbayes.data.labelled import Labelled
-from pplbayes.families.base import Conjugate, Estimates, Family, Resolved
+from pplbayes.data.suspects import row_counters
+from pplbayes.decision import Loss, as_loss
+from pplbayes.errors import listing
+from pplbayes.families.base import Accumulates, Conjugate, Estimates, Family, Resolved
+from pplbayes.families.columns import ResolvedColumns
+from pplbayes.findings import Finding
 from pplbayes.inference import shortcuts
-from pplbayes.inference.fit import Fit, Outcome
-from pplbayes.inference.methods import Inference, Posterior
+from pplbayes.inference.fit import Fit, Outcome, worst_convergence
+from pplbayes.inference.methods import ML, Discriminative, Inference, Posterior, PosteriorMode
 
 
-def fit_family(family: Family, data: Labelled, method: Inference, seed: int) -> Fit:
+def fit_family(
+    model: Family,
+    data: Labelled,
+    method: Inference,
+    seed: int,
+    class_prior: NDArray[np.float64] | None = None,
+    loss: Loss | None = None,
+) -> Fit:
+    """Only discriminative training reads the class prior and the loss."""
+    family = resolve(model, data, method)
+    if isinstance(method, Discriminative):
+        from pplbayes.inference.discriminative import train
+
+        start = fit_resolved(family, data, PosteriorMode(), seed)
+        fit = train(start, data, method, class_prior, loss or as_loss(None, data.classes))
+    else:
+        fit = fit_resolved(family, data, method, seed)
+    if data.rows.named and (
+        counters := [
+            name for name in row_counters(data.rows) if family.scaling.used[data.rows.columns.index(name)]
+        ]
+    ):
+        message = f"The column {listing(counters)} looks like a row number, yet is modelled as a feature."
+        fit = replace(
+            fit,
+            findings=(
+                *fit.findings,
+                Finding("row number", "warning", message, "Drop it unless it is a measurement."),
+            ),
+        )
+    return fit
+
+
+def resolve(model: Family, data: Labelled, method: Inference) -> Resolved:
+    model.check_reads(data.rows)
     # The numerical route starts maximum likelihood from the posterior mode, so it needs a prior too.
-    is_plain_ml = not isinstance(method, Posterior) and method.name == "ml" and method.optimizer == "auto"
-    return fit_resolved(family.resolve(data, needs_prior=not is_plain_ml), data, method, seed)
+    return model.resolve(data, needs_prior=not isinstance(method, ML) or method.optimizer != "auto")
 
 
-def fit_resolved(family: Resolved, data: Labelled, method: Inference, seed: int) -> Fit:
+def fit_resolved(family: Resolved, data: Labelled, method: ML | PosteriorMode | Posterior, seed: int) -> Fit:
+    if isinstance(family, ResolvedColumns):
+        leaves = [
+            fit_resolved(part.family, data.select(part.positions), method, seed + i)
+            for i, part in enumerate(family.parts)
+        ]
+        return combine(family, leaves, data, method, seed)
     outcome = _follow_route(family, data, method, seed)
-    chains, draws = (method.chains, method.draws) if isinstance(method, Posterior) else (1, 1)
-    fit = Fit(
-        **vars(outcome) | {"findings": (*family.findings(), *outcome.findings)},
-        family=family,
-        method=method.name,
-        counts=data.counts,
-        digest=data.digest
-        if isinstance(method, Posterior)
-        else "",  # only a posterior is shown its rows again
-        seed=seed,
-        chains=chains,
-        draws=draws,
-    )
+    if isinstance(family, Accumulates) and outcome.route == "closed form":
+        outcome = replace(outcome, statistics=family.statistics(data))
+    fit = assemble(family, outcome, data, method, seed)
     if fit.is_sampled:
         from pplbayes.inference.predictive import with_correction_if_needed
 
@@ -37,12 +74,43 @@ def fit_resolved(family: Resolved, data: Labelled, method: Inference, seed: int)
     return fit
 
 
-def _follow_route(family: Resolved, data: Labelled, method: Inference, seed: int) -> Outcome:
+def assemble(family: Resolved, outcome: Outcome, data: Labelled, method: Inference, seed: int) -> Fit:
+    chains, draws = (method.chains, method.draws) if isinstance(method, Posterior) else (1, 1)
+    return Fit(
+        **vars(replace(outcome, findings=(*family.findings(), *outcome.findings))),
+        family=family,
+        method=method.name,
+        counts=data.counts,
+        digest=data.digest
+        if isinstance(method, Posterior)
+        else "",  # only a posterior is shown its rows again
+        seed=seed,
+        categories=data.rows.categories,
+        chains=chains,
+        draws=draws,
+    )
+
+
+def combine(family: ResolvedColumns, leaves: list[Fit], data: Labelled, method: Inference, seed: int) -> Fit:
+    outcome = Outcome(
+        " + ".join(dict.fromkeys(leaf.route for leaf in leaves)),
+        stack={},
+        conjugate=all(leaf.conjugate for leaf in leaves),
+        findings=tuple(finding for leaf in leaves for finding in leaf.findings),
+        convergence=worst_convergence([leaf.convergence for leaf in leaves]),
+    )
+    fit = assemble(family, outcome, data, method, seed)
+    return replace(fit, parts=tuple(leaves), needs_data=any(leaf.needs_data for leaf in leaves))
+
+
+def _follow_route(
+    family: Resolved, data: Labelled, method: ML | PosteriorMode | Posterior, seed: int
+) -> Outcome:
     if isinstance(method, Posterior):
         if method.sampler == "auto" and isinstance(family, Conjugate):
             return shortcuts.posterior(family, data, method, np.random.default_rng(seed))
     elif method.optimizer == "auto" and isinstance(family, Estimates):
-        return shortcuts.point_estimate(family, data, method)
+        return shortcuts.point_estimate(family, data, method, np.random.default_rng(seed))
     from pplbayes.inference.generic import fit_graph
 
     return fit_graph(family, data, method, seed)

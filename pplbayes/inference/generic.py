@@ -9,9 +9,9 @@ from pplbayes.families.base import Resolved
 from pplbayes.families.derived import derive
 from pplbayes.graph.objective import Objective
 from pplbayes.inference import approximate, nuts, point
-from pplbayes.inference.fit import Convergence, Outcome
+from pplbayes.inference.fit import Outcome, worst_convergence
 from pplbayes.inference.group import Group
-from pplbayes.inference.methods import Inference, Posterior
+from pplbayes.inference.methods import ML, Posterior, PosteriorMode
 from pplbayes.kernels.blocks import serial_blas
 from pplbayes.progress import track
 
@@ -23,7 +23,7 @@ _SAMPLERS = {
 }
 
 
-def fit_graph(family: Resolved, data: Labelled, method: Inference, seed: int) -> Outcome:
+def fit_graph(family: Resolved, data: Labelled, method: ML | PosteriorMode | Posterior, seed: int) -> Outcome:
     derived = derive(family)
     objectives = derived.objectives(data)
     owners = (
@@ -42,14 +42,14 @@ def fit_graph(family: Resolved, data: Labelled, method: Inference, seed: int) ->
         outcomes[0].route,
         derived.join_groups([outcome.stack for outcome in outcomes]),
         findings=tuple(finding for outcome in outcomes for finding in outcome.findings),
-        convergence=_worst([outcome.convergence for outcome in outcomes if outcome.convergence]),
+        convergence=worst_convergence([outcome.convergence for outcome in outcomes]),
         sample_stats=nuts.join_statistics([outcome.sample_stats for outcome in outcomes]),
         term_blocks=np.array(blocks) if isinstance(method, Posterior) else None,
         unidentified=tuple(sorted({name for outcome in outcomes for name in outcome.unidentified})),
     )
 
 
-def _fit_group(group: Group, method: Inference) -> Outcome:
+def _fit_group(group: Group, method: ML | PosteriorMode | Posterior) -> Outcome:
     return (
         _SAMPLERS[method.sampler](group, method)
         if isinstance(method, Posterior)
@@ -60,13 +60,3 @@ def _fit_group(group: Group, method: Inference) -> Outcome:
 def _generator(seed: int, objective: Objective) -> np.random.Generator:
     """A class's stream follows its rows, not its name or place: classes with the same rows get the same fit."""
     return np.random.default_rng([seed, xxhash.xxh3_64_intdigest(objective.rows.arguments[0].data)])
-
-
-def _worst(figures: list[Convergence]) -> Convergence | None:
-    if not figures:
-        return None
-    return Convergence(
-        max(one.max_rhat for one in figures),
-        min(one.min_ess for one in figures),
-        sum(one.divergences for one in figures),
-    )

@@ -38,11 +38,18 @@ def leave_one_out(fit: Fit, data: Labelled, fixed_prior: NDArray[np.float64] | N
     log_prior = _log_normalised(shares[0])
     if fixed_prior is None:
         shares[own] -= data.weights
-    in_sample, _ = prediction.log_density(fit, data.rows, log_prior)
-    if fit.conjugate and fit.size == 1:
-        left_out, pareto_k = prediction.conjugate(fit).log_predictive_left_out(fit.stack, data), None
-    else:
-        left_out, pareto_k = _by_importance_sampling(fit, data, in_sample)
+    in_sample, left_out, shapes = np.zeros_like(shares), np.zeros_like(shares), []
+    for positions, leaf in fit.leaves:
+        part = data.select(positions)
+        density, _ = prediction.log_density(leaf, part.rows, log_prior)
+        in_sample += density
+        if leaf.conjugate and leaf.size == 1:
+            left_out += prediction.conjugate(leaf).log_predictive_left_out(leaf.stack, part)
+        else:
+            density, shape = _by_importance_sampling(leaf, part, density)
+            left_out += density
+            shapes.append(shape)
+    pareto_k = np.max(shapes, axis=0) if shapes else None
     log_joint = left_out + _log_normalised(shares)
     return LeaveOneOut(
         log_density=log_joint[own],

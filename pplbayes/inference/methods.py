@@ -71,14 +71,41 @@ class Posterior:
             raise PplbayesError(f"target_accept must lie between 0 and 1, not {self.target_accept!r}.")
 
 
-type Inference = ML | PosteriorMode | Posterior
+@dataclass(frozen=True)
+class Discriminative:
+    """Start from the posterior mode, then fit θ to the classes: the answer to a model that is wrong.
 
-METHODS: dict[str, type[Inference]] = {"ml": ML, "mode": PosteriorMode, "posterior": Posterior}
+    ``objective="likelihood"`` maximises Σ log P(class | row, θ). ``"error"`` minimises a smoothed count of
+    mistakes, or their cost under the classifier's ``loss`` and ``class_prior``. ``prior_weight`` times the
+    family's log prior is added, which keeps θ finite when the classes separate. The fitted densities then serve
+    the decision and need no longer describe the rows.
+
+    >>> Discriminative(objective="error").name
+    'discriminative'
+    """
+
+    name: ClassVar[str] = "discriminative"
+    objective: str = "likelihood"
+    prior_weight: float = 1.0
+    max_iter: int = 2000
+
+    def __post_init__(self) -> None:
+        _check_choice("objective", self.objective, ("likelihood", "error"))
+        _check_count("max_iter", self.max_iter, least=1)
+        if not 0 <= self.prior_weight < float("inf"):
+            raise PplbayesError(f"prior_weight must be 0 or more, not {self.prior_weight!r}.")
+
+
+type Inference = ML | PosteriorMode | Posterior | Discriminative
+
+METHODS: dict[str, type[Inference]] = {
+    kind.name: kind for kind in (ML, PosteriorMode, Posterior, Discriminative)
+}
 
 
 def as_inference(inference: object) -> Inference:
     """The options object that a string stands for."""
-    if isinstance(inference, ML | PosteriorMode | Posterior):
+    if isinstance(inference, ML | PosteriorMode | Posterior | Discriminative):
         return inference
     name = inference.lower() if isinstance(inference, str) else None
     if name in METHODS:
@@ -91,7 +118,7 @@ def as_inference(inference: object) -> Inference:
     if name in ("nuts", "laplace", "advi"):
         raise PplbayesError(f"{name!r} is a sampler: use inference=pb.Posterior(sampler={name!r}).")
     raise PplbayesError(
-        f"inference must be one of {listing(METHODS)}, or pb.ML(), pb.PosteriorMode() or pb.Posterior(); "
+        f"inference must be one of {listing(METHODS)}, or an object such as pb.Posterior(); "
         f"got {inference!r}."
     )
 

@@ -1,19 +1,15 @@
 """What any fit can tell: densities, draws of the parameters, intervals and new rows."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
 
 from pplbayes.data.table import Table
-from pplbayes.families.base import Conjugate, Densities, Describes, Resolved, Stack
+from pplbayes.families.base import Alphabets, Conjugate, Densities, Resolved, Stack
 from pplbayes.inference.fit import Fit, stack_size, take_sets
 from pplbayes.progress import track
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 _WORKING_NUMBERS = 1 << 22
 _INTERVAL_DRAWS = 2000
@@ -26,16 +22,33 @@ def log_density(
 
     The class prior only steers a sampled fit's effort towards the rows whose probabilities are in doubt.
     """
+    if fit.parts:
+        return _product_density(fit, rows, log_prior, correct)
+    flags = {"unseen": fit.family.unseen(rows)} if isinstance(fit.family, Alphabets) else {}
     if fit.is_sampled:
         from pplbayes.inference.predictive import predictive_for
 
         values, unreliable = predictive_for(fit).log_density(rows, log_prior, correct=correct)
-        return values, {"unreliable": unreliable}
+        return values, flags | {"unreliable": unreliable}
     score = conjugate(fit).log_predictive if fit.conjugate else densities(fit.family).log_density
     if fit.size == 1:
-        return score(fit.stack, rows)[0], {}
+        return score(fit.stack, rows)[0], flags
     blocks = row_blocks(len(rows), fit.size * len(fit.counts), "Predicting")
-    return np.concatenate([log_mean_exp(score(fit.stack, rows.take(block))) for block in blocks]), {}
+    return np.concatenate([log_mean_exp(score(fit.stack, rows.take(block))) for block in blocks]), flags
+
+
+def _product_density(
+    fit: Fit, rows: Table, log_prior: NDArray[np.float64], correct: bool
+) -> tuple[NDArray[np.float64], dict[str, NDArray[np.bool_]]]:
+    total, flags = np.zeros((len(rows), len(fit.counts)), order="F"), {}
+    # Sampled parts come last, when the others have shown which rows are close.
+    for positions, leaf in sorted(fit.leaves, key=lambda pair: pair[1].is_sampled):
+        values, own = log_density(
+            leaf, rows.select(positions), log_prior + total if leaf.is_sampled else log_prior, correct=correct
+        )
+        total += values
+        flags |= {name: marked | flags.get(name, False) for name, marked in own.items()}
+    return total, flags
 
 
 def densities(family: Resolved) -> Densities:
@@ -45,14 +58,6 @@ def densities(family: Resolved) -> Densities:
     from pplbayes.families.derived import derive
 
     return derive(family)
-
-
-def describe(family: Resolved, parameters: Stack) -> "xr.Dataset":
-    if isinstance(family, Describes):
-        return family.describe(parameters)
-    from pplbayes.families.derived import derive
-
-    return derive(family).describe(parameters)
 
 
 def conjugate(fit: Fit) -> Conjugate:
@@ -71,6 +76,8 @@ def parameter_draws(fit: Fit, total: int, rng: np.random.Generator) -> Iterator[
 
 def log_density_draws(fit: Fit, rows: Table, total: int) -> NDArray[np.float64]:
     """log p(row | class, θ) under the same ``total`` draws for any rows: (draw, row, label)."""
+    if fit.parts:
+        return np.sum([log_density_draws(leaf, rows.select(own), total) for own, leaf in fit.leaves], axis=0)
     draws = parameter_draws(fit, total, np.random.default_rng(fit.seed))
     return np.concatenate([densities(fit.family).log_density(part, rows) for part in draws])
 
@@ -87,7 +94,7 @@ def probability_interval(
     fit: Fit, rows: Table, prior: NDArray[np.float64] | None, prob: float
 ) -> NDArray[np.float64]:
     """Equal-tailed posterior intervals of P(class | row, θ), of shape (row, label, 2)."""
-    total = _INTERVAL_DRAWS if fit.conjugate else min(_INTERVAL_DRAWS, fit.size)
+    total = _INTERVAL_DRAWS if fit.conjugate else min(_INTERVAL_DRAWS, fit.chains * fit.draws)
     log_prior = log_prior_draws(fit, prior, total)[:, None]
     ends = []
     for block in row_blocks(len(rows), total * len(fit.counts) // 4, "Intervals"):
@@ -100,14 +107,20 @@ def probability_interval(
 
 def simulate(fit: Fit, y: NDArray[np.intp], rng: np.random.Generator) -> NDArray[np.floating]:
     """Independent rows from each given class's plug-in or predictive density."""
-    total = fit.chains * fit.draws
-    draw = rng.integers(total, size=len(y))
-    values = np.empty((len(y), len(fit.family.columns)))
+    values = np.full((len(y), len(fit.family.columns)), np.nan)  # a column that no part models stays missing
+    if fit.parts:
+        for positions, leaf in fit.leaves:
+            values[:, positions] = simulate(leaf, y, rng)
+        return values
+    total = min(fit.chains * fit.draws, len(y)) if fit.conjugate and fit.size == 1 else fit.chains * fit.draws
+    draw = rng.permutation(max(total, len(y)))[: len(y)] % total
     start = 0
     for part in parameter_draws(fit, total, rng):
         inside = np.flatnonzero((draw >= start) & (draw < start + stack_size(part)))
         if len(inside):
-            values[inside] = densities(fit.family).simulate(part, draw[inside] - start, y[inside], rng).values
+            values[inside] = (
+                densities(fit.family).simulate(part, draw[inside] - start, y[inside], rng).dense()
+            )
         start += stack_size(part)
     return values
 

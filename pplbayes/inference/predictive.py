@@ -65,9 +65,7 @@ def with_correction_if_needed(fit: Fit, data: Labelled) -> Fit:
         f"{opening}, so such rows are corrected by refitting with the row added.",
         "The fit therefore keeps its training rows; a saved file holds them only if you ask.",
     )
-    return replace(
-        fit, findings=(*fit.findings, finding), needs_data=True, training=data.take(np.arange(len(data)))
-    )
+    return replace(fit, findings=(*fit.findings, finding), needs_data=True).with_training(data)
 
 
 class Predictive:
@@ -91,14 +89,15 @@ class Predictive:
         """Shape (row, label), in the user's units, and the rows whose probabilities stay in doubt."""
         rows = self.derived.checked_rows(self._stack, table)
         estimate = self.totals(rows)
+        log_prior = np.broadcast_to(log_prior, estimate.value.shape)
         if correct and self._training is not None:
             is_wanted = _is_doubtful(estimate, log_prior, _AIM) | _is_starved(estimate, log_prior).any(axis=1)
             with serial_blas:  # small matrices, one after another
                 for row in track(
                     np.flatnonzero(is_wanted), "Correcting the predictive", int(is_wanted.sum())
                 ):
-                    estimate[row] = self._corrected(rows.take(slice(row, row + 1)), log_prior)
-        values = estimate.value + self.derived.scaling.log_jacobian(table.values)[:, None]
+                    estimate[row] = self._corrected(rows.take(slice(row, row + 1)), log_prior[row])
+        values = estimate.value + self.derived.scaling.log_jacobian(table.dense())[:, None]
         return values, doubt(estimate, log_prior) > TOLERANCE
 
     def totals(self, rows: Rows) -> Estimate:
@@ -122,7 +121,7 @@ class Predictive:
         draws = self._by_block(
             self._terms_of(label).everything(self.derived.rows(table).of_class(label)), label
         )
-        draws[:, 0] += self.derived.scaling.log_jacobian(table.values)[:, None]
+        draws[:, 0] += self.derived.scaling.log_jacobian(table.dense())[:, None]
         return draws
 
     def _terms_of(self, label: int) -> RowTerms:

@@ -20,7 +20,9 @@ _SWEEPS_PER_SET = (4, 16, 64)
 _WATCHED_NUMBERS = 100
 
 
-def point_estimate(family: Estimates, data: Labelled, method: ML | PosteriorMode) -> Outcome:
+def point_estimate(
+    family: Estimates, data: Labelled, method: ML | PosteriorMode, rng: np.random.Generator
+) -> Outcome:
     steps = family.estimate(data, use_prior=method.name == "mode")
     last, route = next(steps), "closed form"
     for iteration, step in enumerate(track(steps, "EM", method.max_iter), start=1):

@@ -76,7 +76,7 @@ def gaps_of(data: Labelled, scaling: Scaling, complete: Moments) -> tuple[Moment
 def _summarise(data: Labelled, kind: Scatter) -> Summary:
     values, incomplete = data.rows.values, data.rows.incomplete
     unit = np.ones(values.shape[1])
-    sizes = np.fmax.reduce(np.abs(values[:: max(len(values) // 64, 1)]), dtype=np.float64)
+    sizes = np.fmax.reduce(np.abs(values[:: max(len(values) // 64, 1)], dtype=np.float64))
     is_extreme = (sizes > _SAFE_MAGNITUDE) | ((sizes > 0) & (sizes < 1 / _SAFE_MAGNITUDE))
     if is_extreme.any():  # the squares would leave the range of a float
         unit[is_extreme] = sizes[is_extreme]

@@ -1,24 +1,26 @@
-"""The estimator. It only wires the layers below together."""
+"""The classifier of one family and one inference method."""
 
-from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from pplbayes.data.labelled import Labelled, as_labelled
-from pplbayes.data.table import Table, as_table
-from pplbayes.decision import FLAGS, Joint, as_class_prior, as_loss
-from pplbayes.errors import DataError, PplbayesError
+from pplbayes.classifier.rules import JointClassifier
+from pplbayes.data.intake import as_table
+from pplbayes.data.labelled import Labelled, as_labelled, encode_labels
+from pplbayes.data.seeds import as_seed
+from pplbayes.data.table import SparseTable, Table
+from pplbayes.decision import Joint, as_class_prior, as_loss
+from pplbayes.decision.evidence import weights_of_evidence
+from pplbayes.errors import DataError, PplbayesError, listing
 from pplbayes.families.base import Family
-from pplbayes.families.gaussian import Gaussian
-from pplbayes.findings import Finding, warn
-from pplbayes.inference import Inference, as_inference, prediction
+from pplbayes.families.columns import ResolvedColumns, default_family
+from pplbayes.findings import warn
+from pplbayes.inference import Inference, as_inference, factors, incremental, prediction
 from pplbayes.inference.fit import Fit
 from pplbayes.inference.fitting import fit_family
 from pplbayes.inference.loo import LeaveOneOut, leave_one_out
@@ -28,16 +30,18 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-class BayesClassifier(ClassifierMixin, BaseEstimator):
+class BayesClassifier(JointClassifier):
     """A classifier from class-conditional densities: P(class | x) ∝ E[P(class | θ) p(x | class, θ)].
 
     Parameters
     ----------
     model
-        ``pb.Gaussian(...)`` or a function decorated with ``@pb.family``. By default, ``pb.Gaussian()``.
+        A built-in family, or a function decorated with ``@pb.family``. By default ``pb.Gaussian()`` for
+        numbers, ``pb.Columns()`` for a table with categories, and ``pb.Multinomial()`` for a sparse matrix.
     inference
         ``"ml"`` or ``"mode"`` plug in one θ; ``"posterior"`` averages the density over θ's posterior.
-        ``pb.ML``, ``pb.PosteriorMode`` and ``pb.Posterior`` hold their options.
+        ``"discriminative"`` trains θ on the classes. ``pb.ML``, ``pb.PosteriorMode``, ``pb.Posterior`` and
+        ``pb.Discriminative`` hold their options.
     class_prior
         A mapping, or an array in ``classes_`` order. By default the class frequencies (plug-in) or their
         Dirichlet posterior. Like ``loss``, it can be changed with ``set_params`` without refitting.
@@ -82,15 +86,35 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to rows ``X`` (NaN marks a missing cell) and labels ``y``. A weight of 3 counts a row three times."""
-        model, method = as_family(self.model), as_inference(self.inference)
-        data = as_labelled(as_table(X), y, sample_weight)
-        if self.class_prior is not None:
-            as_class_prior(self.class_prior, data.classes)
-        if self.loss is not None:
-            as_loss(self.loss, data.classes)
-        fit = fit_family(model, data, method, _as_seed(self.random_state))
-        name = getattr(y, "name", None)
-        self._adopt(fit, model, data.rows.named, None if name is None else str(name))
+        method, data = as_inference(self.inference), as_labelled(as_table(X), y, sample_weight)
+        model = default_family(data.rows) if self.model is None else as_family(self.model)
+        prior = None if self.class_prior is None else as_class_prior(self.class_prior, data.classes)
+        loss = None if self.loss is None else as_loss(self.loss, data.classes)
+        fit = fit_family(model, data, method, as_seed(self.random_state), prior, loss)
+        self._adopt(fit, model, data.rows.named, _name_of(y))
+        warn(self.diagnostics_)
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add a batch of rows to a family with sufficient statistics; ``classes`` lists those still to come.
+
+        The first batch, or an earlier ``fit``, fixes a prior that is tuned from the data. With the prior given,
+        any batching ends at the one-shot result.
+        """
+        method = as_inference(self.inference)
+        listed = None if classes is None else encode_labels(np.asarray(classes))[1]
+        if hasattr(self, "fit_"):
+            if listed is not None and not np.array_equal(listed, self.classes_):
+                raise DataError(f"classes is not the same as on the first call: {listing(self.classes_)}.")
+            data = as_labelled(self._rows(X, extend=True), y, sample_weight, self.classes_)
+            self._adopt(
+                incremental.next_batch(self.fit_, data, method), self.model_, self._named, self.label_name_
+            )
+        else:
+            data = as_labelled(as_table(X), y, sample_weight, listed)
+            model = default_family(data.rows) if self.model is None else as_family(self.model)
+            fit = incremental.first_batch(model, data, method, as_seed(self.random_state))
+            self._adopt(fit, model, data.rows.named, _name_of(y))
         warn(self.diagnostics_)
         return self
 
@@ -103,35 +127,25 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         with np.errstate(divide="ignore"):
             log_prior = np.log(self._prior(fixed))
         log_density, flags = prediction.log_density(self.fit_, rows, log_prior, correct=correct)
+        if rows.unseen is not None:
+            flags["unseen"] = flags.get("unseen", False) | rows.unseen
         index = X.index if isinstance(X, pd.DataFrame) else None
         return Joint(log_density, log_prior, self.classes_, index, flags)
 
-    def predict_joint_log_proba(self, X: Any) -> NDArray[np.float64]:
-        """log p(row, class), of shape (row, class)."""
-        return self._joint_with_warnings(X).log_joint
+    def explain(self, X: Any, between: Any = None) -> pd.DataFrame:
+        """Weights of evidence for one class against another, in nats. Each row sums to its log odds.
 
-    def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """P(class | row), of shape (row, class), with columns in ``classes_`` order."""
-        return self._joint_with_warnings(X).proba
-
-    def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
-        """log P(class | row), of shape (row, class)."""
-        return self._joint_with_warnings(X).log_proba
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Each row's most probable class, or its class of least risk under ``loss``."""
-        return self._joint_with_warnings(X).predict(self.loss)
-
-    def decide(
-        self, X: Any, loss: Any = None, reject_cost: float | None = None, class_prior: Any = None
-    ) -> pd.DataFrame:
-        """Each row's ``action`` of least risk, its ``risk``, every ``risk_<action>`` and the row's flags.
-
-        R(action | row) = Σ P(class | row) loss[class, action]. ``loss`` may also hold one matrix for each row,
-        and ``reject_cost`` adds the action ``"reject"``.
+        The columns are ``"prior odds"`` and then each column, or each group that is modelled jointly. A model
+        that does not factorise at all gives each column's evidence given the others, and ``"interactions"``
+        for the rest. ``between=(a, b)`` weighs a against b. By default that is the second class against the
+        first or, with more classes, each row's two most probable, which the index then names.
         """
-        joint = self._joint_with_warnings(X, class_prior)
-        return joint.decide(self.loss if loss is None else loss, reject_cost)
+        joint, rows = self._joint_with_warnings(X), self._rows(X)
+        parts = factors.factor_densities(self.fit_, rows, joint.log_prior)
+        if len(parts) == 1 and len(parts[0][0]) > 1:
+            parts = factors.conditional_densities(self.fit_, rows, joint.log_prior) or parts
+        named = {" + ".join(self.columns_[j] for j in own): values for own, values in parts}
+        return weights_of_evidence(joint, named, between)
 
     def predict_interval(self, X: Any, prob: float = 0.9) -> NDArray[np.float64]:
         """Equal-tailed credible intervals of P(class | row, θ), of shape (row, class, 2): lower, then upper."""
@@ -151,10 +165,13 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         if not isinstance(n, int | np.integer) or n < 1:
             raise PplbayesError(f"n must be a whole number of at least 1, not {n!r}.")
-        rng = np.random.default_rng(self.fit_.seed if random_state is None else _as_seed(random_state))
+        rng = np.random.default_rng(self.fit_.seed if random_state is None else as_seed(random_state))
         y = rng.choice(len(self.classes_), size=n, p=self._prior(self._fixed_prior()))
         values = prediction.simulate(self.fit_, y, rng)
-        return pd.DataFrame(values, columns=list(self.columns_)) if self._named else values, self.classes_[y]
+        if not self._named and not self.fit_.categories:
+            return values, self.classes_[y]
+        frame = Table(values, self.columns_, categories=self.fit_.categories).to_frame()
+        return frame if self._named else frame.to_numpy(), self.classes_[y]
 
     def loo(self, X: Any, y: Any, sample_weight: Any = None) -> LeaveOneOut:
         """Each training row's density and class probabilities had it been left out: exact, or by PSIS."""
@@ -167,8 +184,32 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         if self.fit_.method == "posterior":
             raise AttributeError("A posterior fit has no single params_: see to_arviz().posterior.")
-        parameters = prediction.describe(self.fit_.family, self.fit_.stack).isel(sample=0, drop=True)
-        return parameters.drop_vars(self.fit_.unidentified, errors="ignore")
+        from pplbayes.inference.datatree import describe
+
+        parameters = describe(self.fit_, [leaf.stack for _, leaf in self.fit_.leaves])
+        return parameters.isel(sample=0, drop=True, missing_dims="ignore")
+
+    @property
+    def families_(self) -> pd.Series:
+        """The name of each column's family, or ``"ignored"``."""
+        check_is_fitted(self)
+        family, names = self.fit_.family, np.full(len(self.columns_), self.model_.name, dtype=object)
+        for part in family.parts if isinstance(family, ResolvedColumns) else ():
+            names[part.positions] = part.model.name
+        return pd.Series(np.where(family.scaling.used, names, "ignored"), self.columns_, name="family")
+
+    @property
+    def coef_(self) -> NDArray[np.float64]:
+        """Where the rule is linear, ``X @ coef_.T + intercept_`` scores the classes, as in scikit-learn.
+
+        With two classes there is one row: the log odds of the second.
+        """
+        return self._linear_rule()[0]
+
+    @property
+    def intercept_(self) -> NDArray[np.float64]:
+        """See ``coef_``. It includes the class prior."""
+        return self._linear_rule()[1]
 
     def to_arviz(self, X: Any = None, y: Any = None) -> "xr.DataTree":
         """The posterior for ArviZ. Given rows and labels, also ``log_likelihood`` and ``posterior_predictive``."""
@@ -182,16 +223,22 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
     def to_pymc(self, X: Any, y: Any) -> "pm.Model":
         """The PyMC model of these rows, on the scale that the model sees."""
         from pplbayes.families.derived import derive
+        from pplbayes.graph.export import to_pymc
+        from pplbayes.inference.datatree import part_names
 
         data = self._labelled(X, y)
-        return derive(self.fit_.family).to_pymc(self.fit_.family.definition, data)
+        parts = [
+            (leaf.family.definition, derive(leaf.family).objectives(data.select(own)))
+            for own, leaf in self.fit_.leaves
+        ]
+        return to_pymc(dict(zip(part_names(self.fit_), parts, strict=True)))
 
     def save(self, path: str | PathLike[str], include_data: bool = False) -> None:
         """Write the fit as netCDF, with no code in it, and no training rows unless ``include_data``."""
         from pplbayes import storage
 
         check_is_fitted(self)
-        fit = self.fit_ if include_data else replace(self.fit_, training=None)
+        fit = self.fit_
         loss = None if self.loss is None else as_loss(self.loss, self.classes_)
         seed = self.random_state if isinstance(self.random_state, int | np.integer) else fit.seed
         saved = storage.Saved(
@@ -204,11 +251,12 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
             self._named,
             self.label_name_,
         )
-        storage.write(path, saved)
+        storage.write(path, saved, include_data)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = self.model is None or getattr(self.model, "reads_sparse", False)
         return tags
 
     def _adopt(self, fit: Fit, model: Family, named: bool, label_name: str | None) -> None:
@@ -221,15 +269,28 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         if named:
             self.feature_names_in_ = np.array(self.columns_, dtype=object)
 
-    def _rows(self, X: Any) -> Table:
+    def _rows(self, X: Any, extend: bool = False) -> Table:
         check_is_fitted(self)
-        rows = as_table(X, self.columns_ if self._named else None)
+        rows = as_table(X, self.columns_ if self._named else None, self.fit_.categories, extend=extend)
         if len(rows.columns) != self.n_features_in_:
             raise DataError(
                 f"X has {len(rows.columns)} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
+        if isinstance(rows, SparseTable) and not self.model_.reads_sparse:
+            return Table(rows.dense(), rows.columns, rows.named)
         return rows
+
+    def _linear_rule(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        check_is_fitted(self)
+        if (rule := factors.linear_rule(self.fit_)) is None:
+            raise AttributeError(
+                "This rule is not linear. Plug-in fits of pb.Bernoulli, pb.Multinomial, pb.Poisson and "
+                'pb.Gaussian("tied") are; explain() serves any model.'
+            )
+        with np.errstate(divide="ignore"):
+            weights, intercepts = rule[0], rule[1] + np.log(self._prior(self._fixed_prior()))
+        return (np.diff(weights, axis=0), np.diff(intercepts)) if len(weights) == 2 else (weights, intercepts)
 
     def _labelled(self, X: Any, y: Any, sample_weight: Any = None) -> Labelled:
         return as_labelled(self._rows(X), y, sample_weight, self.classes_)
@@ -248,64 +309,16 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         concentration = self.fit_.class_concentration
         return concentration / concentration.sum() if fixed is None else fixed
 
-    def _joint_with_warnings(self, X: Any, class_prior: Any = None) -> Joint:
-        joint = self.predict_joint(X, class_prior=class_prior)
-        flags = {"impossible": joint.impossible, **joint.flags}
-        warn(
-            Finding(
-                kind, "warning", f"{rows.sum()} of {len(rows)} rows {FLAGS[kind]}.", "decide() flags them."
-            )
-            for kind, rows in flags.items()
-            if rows.any()
-        )
-        return joint
 
-
-def load(
-    path: str | PathLike[str], model: Family | None = None, data: tuple[Any, ...] | None = None
-) -> BayesClassifier:
-    """Read a saved classifier. Nothing in the file is run.
-
-    A fit of your own family needs that family as ``model``, and is refused if its densities have changed.
-    A fit whose predictive needs its training rows, and was saved without them, takes them as
-    ``data=(X, y)`` or ``(X, y, sample_weight)``.
-    """
-    from pplbayes import storage
-
-    saved = storage.read(path, None if model is None else as_family(model))
-    fit = saved.fit
-    clf = BayesClassifier(
-        saved.model,
-        saved.inference,
-        class_prior=saved.class_prior,
-        loss=saved.loss,
-        random_state=saved.random_state,
-    )
-    clf._adopt(fit, saved.model, saved.named, saved.label_name)
-    if fit.needs_data and fit.training is None:
-        if data is None:
-            raise DataError(
-                "This model corrects its predictions with its training rows, which the file does not hold. Give "
-                "them with load(..., data=(X, y)) or --train, or save with include_data=True or --include-data."
-            )
-        training = clf._labelled(*data)
-        fit.check_trained_on(training)
-        clf.fit_ = replace(fit, training=training.take(np.arange(len(training))))
-    return clf
+def _name_of(y: Any) -> str | None:
+    name = getattr(y, "name", None)
+    return None if name is None else str(name)
 
 
 def as_family(model: object) -> Family:
-    if model is None:
-        return Gaussian()
     if isinstance(model, Family):
         return model
     if isinstance(model, type) and issubclass(model, Family):
         raise PplbayesError(f"model must be an instance: write pb.{model.__name__}() with parentheses.")
     hint = "Decorate the function with @pb.family." if callable(model) else "Use pb.Gaussian() or @pb.family."
     raise PplbayesError(f"{model!r} is not a family of class-conditional models. {hint}")
-
-
-def _as_seed(random_state: int | np.random.RandomState | None) -> int:
-    if isinstance(random_state, int | np.integer) and random_state >= 0:
-        return int(random_state)
-    return int(check_random_state(random_state).randint(2**31))
