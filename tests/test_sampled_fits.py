@@ -4,7 +4,6 @@ import pickle
 
 import arviz as az
 import numpy as np
-import nutpie
 import pymc as pm
 import pytest
 from scipy import stats
@@ -15,6 +14,7 @@ from sklearn.model_selection import cross_val_predict
 import pplbayes as pb
 from benchmarks import references as known
 from models.robust import robust
+from pplbayes.graph import objective
 from pplbayes.inference.convergence import judge_chains
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*do not pin down")]
@@ -106,11 +106,11 @@ def test_plenty_of_rows_need_no_correction_and_are_not_kept():
 
 
 def test_one_compilation_serves_classes_folds_and_refits(monkeypatch):
-    calls, compile_model = [], nutpie.compile_pymc_model
+    calls, compile_function = [], objective.numba_function
     monkeypatch.setattr(
-        nutpie, "compile_pymc_model", lambda *a, **k: calls.append(1) or compile_model(*a, **k)
+        objective, "numba_function", lambda *graph: calls.append(1) or compile_function(*graph)
     )
-    clf = pb.BayesClassifier(known_spread, pb.Posterior(draws=200, tune=200))
+    clf = pb.BayesClassifier(known_spread, pb.Posterior(draws=500, tune=200))
     first, again = (
         cross_val_predict(clf, IRIS[:, 1:] - 3, SPECIES, cv=2, method="predict_proba") for _ in range(2)
     )

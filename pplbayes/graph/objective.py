@@ -1,5 +1,7 @@
 """The log posterior density of some rows, as a function of the unconstrained parameters."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -68,7 +70,10 @@ class Objective:
 
     def terms(self, theta: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The prior's terms followed by the likelihood's, each summed over rows; and the gradient of their sum."""
-        terms, gradient = self._function(theta, *self.arguments)
+        if self.compiled:
+            terms, gradient = self.compiled_function(theta, self.packed)
+        else:
+            terms, gradient = self._numpy_function(theta, *self.arguments)
         return terms, gradient
 
     def of_new_rows(self, rows: Rows) -> Self:
@@ -80,6 +85,19 @@ class Objective:
         """The values of all inputs of ``objective_graph`` but the first."""
         weights = np.ascontiguousarray(self.rows.live * self.weights[:, None])
         return (np.array(self.prior_weight), weights, *self.rows.arguments, *self._fixed)
+
+    @cached_property
+    def packed(self) -> NDArray[np.float64]:
+        """The arguments as one vector, which C can point to: its length, each argument's length, their values."""
+        lengths = [len(value) if value.ndim else 1 for value in self.arguments]
+        packed = np.concatenate([[0.0], lengths, *(value.ravel() for value in self.arguments)])
+        packed[0] = len(packed)
+        return packed
+
+    @cached_property
+    def compiled_function(self) -> Function:
+        """``terms`` as a numba function of ``theta`` and ``packed``."""
+        return _function(self.trace, self.rows.masked, compiled=True)
 
     def start(self) -> NDArray[np.float64]:
         return self.trace.start(*self.training.arguments[:2])
@@ -125,22 +143,35 @@ class Objective:
         return (*self.training.arguments[:2], *self.trace.constant_values)
 
     @cached_property
-    def _function(self) -> Function:
-        known, key = _functions.setdefault(self.trace, {}), (self.rows.masked, self.compiled)
-        if key not in known:
-            inputs, terms = objective_graph(self.trace, self.rows.masked)
+    def _numpy_function(self) -> Function:
+        return _function(self.trace, self.rows.masked, compiled=False)
 
-            def make() -> Function:
-                stable = rewrite_pregrad(clone_replace(terms))
-                outputs = [stable, pt.grad(stable.sum(), inputs[0], disconnected_inputs="ignore")]
-                return (
-                    numba_function(inputs, outputs)
-                    if self.compiled
-                    else numpy_function(inputs, outputs, "all")
-                )
 
-            known[key] = once(("objective", self.compiled), inputs, [terms], make)
-        return known[key]
+def _function(trace: Trace, masked: bool, compiled: bool) -> Function:
+    known = _functions.setdefault(trace, {})
+    if (masked, compiled) not in known:
+        (theta, *arguments), terms = objective_graph(trace, masked)
+
+        def make() -> Function:
+            stable = rewrite_pregrad(clone_replace(terms))
+            outputs = [stable, pt.grad(stable.sum(), theta, disconnected_inputs="ignore")]
+            if not compiled:
+                return numpy_function([theta, *arguments], outputs, "all")
+            packed = pt.dvector("packed")
+            unpacked = dict(zip(arguments, _unpack(packed, arguments), strict=True))
+            return numba_function([theta, packed], graph_replace(outputs, unpacked, strict=False))
+
+        known[masked, compiled] = once(("objective", compiled), [theta, *arguments], [terms], make)
+    return known[masked, compiled]
+
+
+def _unpack(packed: Any, variables: list[Variable]) -> Iterator[Any]:
+    start: Any = 1 + len(variables)
+    for position, variable in enumerate(variables, start=1):
+        shape = [packed[position].astype("int64") if size is None else size for size in variable.type.shape]
+        end = start + math.prod(shape)
+        yield packed[start:end].reshape(shape).astype(variable.dtype)
+        start = end
 
 
 def objective_graph(trace: Trace, masked: bool) -> tuple[list[Variable], Variable]:

@@ -18,6 +18,7 @@ from pplbayes.inference.curvature import Shape
 from pplbayes.inference.optimize import Vector, climb, maximise
 
 _MODE_ITERATIONS = 500
+_STARTS = 100  # the mode is sought from the highest of this many draws
 
 
 class Corrector:
@@ -30,12 +31,20 @@ class Corrector:
             np.random.default_rng(0).permutation(len(thetas))
         ]  # any first few span all chains
         self.blocks = objective.blocks(thetas[[0, -1]])
-        self.heights = np.array([self.blocks.sum_terms(objective.terms(theta)[0]) for theta in self.thetas])
-        highest = self.thetas[np.nan_to_num(self.heights.sum(axis=1), nan=-np.inf).argmax()]
+        self._heights = np.empty((0, self.blocks.count))
+        highest = self.thetas[np.nan_to_num(self.heights(_STARTS).sum(axis=1), nan=-np.inf).argmax()]
         self.shape = Shape.at(objective, maximise(objective, highest, _MODE_ITERATIONS).theta, self.blocks)
         self.peak = self.blocks.sum_terms(objective.terms(self.shape.centre)[0])
         self.standardised = np.linalg.solve(self.shape.root, (self.thetas - self.shape.centre).T).T
         self.stand_ins = first_present(objective.rows.x)
+
+    def heights(self, count: int | None) -> NDArray[np.float64]:
+        """Each block's log posterior density at the first ``count`` draws."""
+        new = self.thetas[len(self._heights) : count]
+        self._heights = np.vstack(
+            [self._heights, *(self.blocks.sum_terms(self.objective.terms(theta)[0]) for theta in new)]
+        )
+        return self._heights[:count]
 
 
 class Refit:
@@ -68,7 +77,7 @@ class Refit:
             with np.errstate(invalid="ignore"):
                 ratios = (
                     np.array([self._heights(theta) for theta in moved])
-                    - base.heights[new]
+                    - base.heights(count)[new]
                     + self._log_stretch
                 )
             ratios[~np.isfinite(ratios)] = -np.inf

@@ -1,5 +1,6 @@
 """Sampling any PyMC model with nutpie."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,8 +30,9 @@ _STATISTICS = {
 def sample(group: Group, method: Posterior) -> Outcome:
     import nutpie
 
-    from pplbayes.graph.sampler import OFFSET, nutpie_model
+    from pplbayes.graph.sampler import THETA, nutpie_model
 
+    group = replace(group, objective=replace(group.objective, compiled=True))
     objective, start = group.objective, group.start(0.0)
     compiled = nutpie_model(objective, start)
     try:
@@ -57,7 +59,7 @@ def sample(group: Group, method: Posterior) -> Outcome:
         raise FitError(
             f"NUTS could not sample {group.owner}: {str(error).splitlines()[0]} {_REMEDY}"
         ) from error
-    thetas = start + result.posterior[OFFSET].to_numpy().reshape(-1, len(start))
+    thetas = result.posterior[THETA].to_numpy().reshape(-1, len(start))
     parameters = objective.constrain(thetas)
     statistics = {name: result.sample_stats[source].to_numpy() for name, (source, _) in _STATISTICS.items()}
     convergence, findings = _judge(group, parameters, statistics["diverging"])
