@@ -1,6 +1,5 @@
 """Checks that a family is what it claims to be. They hold for every built-in family; run them on your own."""
 
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -15,14 +14,17 @@ from pplbayes.data.intake import as_table
 from pplbayes.data.labelled import Labelled, as_labelled
 from pplbayes.data.table import Table
 from pplbayes.errors import ModelError
-from pplbayes.families.base import Conjugate, Densities, Estimates, Family
+from pplbayes.families.base import Conjugate, Densities, Family, Stack
 from pplbayes.families.derived import derive
 from pplbayes.inference import ML, Posterior, PosteriorMode, prediction
-from pplbayes.inference.fit import Fit, join_stacks
+from pplbayes.inference.fit import Fit
 from pplbayes.inference.fitting import fit_resolved
+from pplbayes.inference.optimize import maximise
 
 _SIMULATED_ROWS = 20_000
+_WATCHED_ROWS = 20
 _STANDARD_ERRORS = 5.0
+_HEIGHT_TOLERANCE = 2e-4  # nats
 
 
 def check_family(family: Family, X: Any = None, y: Any = None, *, random_state: int = 0) -> list[str]:
@@ -49,32 +51,46 @@ def check_family(family: Family, X: Any = None, y: Any = None, *, random_state: 
         )
     data = as_labelled(as_table(X), y)
     clf = BayesClassifier(as_family(family), "mode", random_state=random_state).fit(X, y)
-    mode = clf.fit_
-    ran = {
-        "normalisation": _check_normalised(mode, rng),
-        "missing cells": _check_missing_cells(mode, data),
-        "saving": _check_saving(clf, X),
-    }
+    ran = [
+        name for positions, leaf in clf.fit_.leaves for name in _check_part(leaf, data.select(positions), rng)
+    ]
+    _check_saving(clf, X)
+    return list(dict.fromkeys([*ran, "saving"]))
+
+
+def _check_part(mode: Fit, data: Labelled, rng: np.random.Generator) -> list[str]:
+    ran = {"normalisation": _check_normalised(mode, rng), "missing cells": _check_missing_cells(mode, data)}
     if isinstance(mode.family, Densities):
         ran["density shortcut"] = _check_density_shortcut(mode, data, rng)
-    if isinstance(mode.family, Estimates):
+    if mode.route != "L-BFGS":
         ran["optima"] = _check_optima(mode, data)
     if isinstance(mode.family, Conjugate):
         exact = fit_resolved(mode.family, data, Posterior(), mode.seed)
         ran["posterior"] = _check_posterior(exact, data, rng)
-        ran["predictive"] = _check_normalised(exact, rng) and _check_missing_cells(exact, data)
+        ran["predictive"] = _check_normalised(exact, rng) & _check_missing_cells(exact, data)
     return [name for name, did_run in ran.items() if did_run]
 
 
-def _log_density(fit: Fit, values: NDArray[np.floating]) -> NDArray[np.float64]:
-    return prediction.log_density(fit, Table(values, fit.family.columns), np.zeros(len(fit.counts)))[0]
+def _log_density(fit: Fit, values: NDArray[np.floating], *, is_grid: bool = False) -> NDArray[np.float64]:
+    """On a grid, a value outside the alphabet has no mass, though a prediction would take it as missing."""
+    rows = Table(values, fit.family.columns, categories=fit.categories)
+    if not is_grid:
+        return prediction.log_density(fit, rows, np.zeros(len(fit.counts)))[0]
+    sizes = np.array([len(fit.categories.get(name, ())) for name in rows.columns])
+    is_coded = ~((sizes > 0) & ((values < 0) | (values >= sizes))).any(axis=1)
+    scores = np.full((len(rows), len(fit.counts)), -np.inf)
+    inside, flags = prediction.log_density(fit, rows.take(is_coded), np.zeros(len(fit.counts)))
+    scores[is_coded] = np.where(flags.get("unseen", np.zeros(len(inside), bool))[:, None], -np.inf, inside)
+    return scores
 
 
-def _is_discrete(fit: Fit) -> NDArray[np.bool_]:
-    is_discrete, used = np.zeros(len(fit.family.columns), dtype=bool), np.flatnonzero(fit.family.scaling.used)
-    for variable in derive(fit.family).trace.observed:
-        is_discrete[used[variable.cells]] = variable.is_discrete
-    return is_discrete
+def _is_discrete(fit: Fit, data: Labelled | None = None) -> NDArray[np.bool_]:
+    """The columns in which the fit, or failing that the data, show whole numbers only."""
+    try:
+        values = prediction.simulate(fit, np.zeros(50, np.intp), np.random.default_rng(0))
+    except ModelError:
+        values = np.full((1, len(fit.family.columns)), 0.5) if data is None else data.rows.dense()
+    return ~(values % 1 > 0).any(axis=0)
 
 
 def _require(holds: Any, complaint: str) -> None:
@@ -110,7 +126,7 @@ def _check_normalised(fit: Fit, rng: np.random.Generator) -> bool:
                 values = np.tile(center, (len(points), 1))
                 values[:, used] += points * spread[used]
                 log_p = (
-                    _log_density(fit, np.where(is_discrete, values.round(), values))[:, label]
+                    _log_density(fit, np.where(is_discrete, values.round(), values), is_grid=True)[:, label]
                     + np.log(spread).sum()
                 )
                 overlaps.append(np.exp(np.minimum(0.0, sign * (log_p - q.logpdf(points)))))
@@ -124,11 +140,11 @@ def _check_normalised(fit: Fit, rng: np.random.Generator) -> bool:
 
 
 def _check_missing_cells(fit: Fit, data: Labelled) -> bool:
-    complete = np.delete(data.rows.values, data.rows.incomplete, axis=0).astype(np.float64)
+    complete = np.delete(data.rows.dense(), data.rows.incomplete, axis=0)
     label, has_run = np.delete(data.y, data.rows.incomplete)[:1], False
     for column in np.flatnonzero(fit.family.scaling.used)[:5] if len(complete) else ():
         seen = complete[:, column]
-        if _is_discrete(fit)[column]:
+        if _is_discrete(fit, data)[column]:
             grid = np.arange(seen.min() - 2000, seen.max() + 2000)
             log_widths = np.zeros(len(grid))
         else:  # fine in the middle, and reaching far into heavy tails
@@ -137,7 +153,7 @@ def _check_missing_cells(fit: Fit, data: Labelled) -> bool:
         rows = np.tile(complete[0], (len(grid) + 1, 1))
         rows[:, column] = [np.nan, *grid]
         try:
-            scores = _log_density(fit, rows)[:, label[0]]
+            scores = _log_density(fit, rows, is_grid=True)[:, label[0]]
         except ModelError:  # the model refuses a missing cell here, which is safe
             continue
         integral, has_run = logsumexp(scores[1:] + log_widths), True
@@ -149,63 +165,78 @@ def _check_missing_cells(fit: Fit, data: Labelled) -> bool:
     return has_run
 
 
-def _check_saving(clf: BayesClassifier, X: Any) -> bool:
+def _check_saving(clf: BayesClassifier, X: Any) -> None:
     with TemporaryDirectory() as folder:
         clf.save(Path(folder, "model.nc"))
         loaded = load(Path(folder, "model.nc"), clf.model_)
     _require(
-        np.array_equal(loaded.predict_proba(X), clf.predict_proba(X)), "A saved fit predicts differently."
+        np.array_equal(loaded.predict_joint(X).proba, clf.predict_joint(X).proba),
+        "A saved fit predicts differently.",
     )
-    return True
 
 
 def _check_density_shortcut(fit: Fit, data: Labelled, rng: np.random.Generator) -> bool:
-    holed = np.where(rng.random(data.rows.values.shape) < 0.3, np.nan, data.rows.values)
-    for rows in (data.rows, replace(data.rows, values=holed)):
-        own, graph = (
-            route.log_density(fit.stack, rows)
-            for route in (prediction.densities(fit.family), derive(fit.family))
-        )
+    cells = data.rows.dense()
+    for values in (cells, np.where(rng.random(cells.shape) < 0.3, np.nan, cells)):
+        rows = Table(values, data.rows.columns, categories=data.rows.categories)
+        try:
+            graph = derive(fit.family).log_density(fit.stack, rows)
+        except ModelError:  # the shortcut can integrate out cells that the graph cannot
+            if values is cells:
+                raise
+            continue
+        own = prediction.densities(fit.family).log_density(fit.stack, rows)
         _require(
             np.allclose(own, graph, rtol=1e-8, atol=1e-8),
-            f"The shortcut's log density differs from the PyMC model's by up to {np.abs(own - graph).max():.3g}.",
+            "The shortcut's log density differs from the PyMC model's.",
         )
     return True
 
 
 def _check_optima(fit: Fit, data: Labelled) -> bool:
-    own_class = (np.arange(len(data)), data.y)
-    for method in (ML, PosteriorMode):
-        own, graph = (
-            _log_density(fit_resolved(fit.family, data, method(optimizer), fit.seed), data.rows.values)[
-                own_class
-            ]
-            for optimizer in ("auto", "lbfgs")
+    """Peaks need not be unique, so compare heights: by the PyMC model's own measure, none may be higher."""
+    derived = derive(fit.family)
+
+    def likelihood(stack: Stack) -> float:
+        return data.weights @ derived.log_density(stack, data.rows)[0, np.arange(len(data)), data.y]
+
+    own, graph = (
+        fit_resolved(fit.family, data, ML(optimizer), fit.seed).stack for optimizer in ("auto", "lbfgs")
+    )
+    gaps = {"ML": likelihood(graph) - likelihood(own), "PosteriorMode": 0.0}
+    graph = fit_resolved(fit.family, data, PosteriorMode("lbfgs"), fit.seed).stack
+    for group, objective in enumerate(derived.objectives(data)):
+        ours, theirs = (
+            objective.unconstrain(derived.of_group(stack, group))[0] for stack in (fit.stack, graph)
         )
+        gaps["PosteriorMode"] += (
+            max(maximise(objective, ours, 200).value, objective(theirs)[0]) - objective(ours)[0]
+        )
+    for method, gap in gaps.items():
         _require(
-            np.allclose(own, graph, rtol=0, atol=2e-3),
-            f"The shortcut's {method.__name__} estimate is not the PyMC model's: "
-            f"log densities differ by up to {np.abs(own - graph).max():.3g}.",
+            gap < _HEIGHT_TOLERANCE,
+            f"The shortcut's {method} estimate is not the PyMC model's: it is {gap:.3g} nats lower.",
         )
     return True
 
 
 def _check_posterior(exact: Fit, data: Labelled, rng: np.random.Generator) -> bool:
-    """Compare the share of NUTS draws below the shortcut's quantiles, for every parameter."""
+    """Compare the posteriors of some rows' log densities, which no relabelling of components changes."""
     sampled = fit_resolved(exact.family, data, Posterior("nuts", draws=2000), exact.seed)
-    assert sampled.convergence is not None
-    drawn, levels = (
-        join_stacks(list(prediction.parameter_draws(exact, 20_000, rng))),
-        np.array([0.1, 0.5, 0.9]),
-    )
-    # Indicators of tails mix more slowly than the bulk that the effective sample size describes.
-    effective = min(sampled.convergence.min_ess, sampled.size) / 2
-    for name, values in sampled.stack.items():
-        for level, quantile in zip(levels, np.quantile(drawn[name], levels, axis=0), strict=True):
-            worst = np.abs((values < quantile).mean(axis=0) - level).max()
-            _require(
-                worst <= _STANDARD_ERRORS * np.sqrt(level * (1 - level) * (1 / effective + 1 / 20_000)),
-                f"The shortcut's posterior of {name!r} is not the PyMC model's: the share of NUTS draws below "
-                f"its {level:.0%} point is off by {worst:.3f}.",
-            )
+    rows = data.rows.take(rng.permutation(len(data))[:_WATCHED_ROWS])
+    ours, theirs = (prediction.log_density_draws(fit, rows, sampled.size) for fit in (exact, sampled))
+    # Indicators of tails mix more slowly than the bulk that an effective sample size describes.
+    sizes = [
+        sampled.size if fit.convergence is None else min(fit.convergence.min_ess, sampled.size) / 2
+        for fit in (exact, sampled)
+    ]
+    for level in (0.1, 0.5, 0.9):
+        quantile = np.quantile(ours, level, axis=0, method="inverted_cdf")
+        below_ours, below_theirs = ((draws <= quantile + 1e-9).mean(axis=0) for draws in (ours, theirs))
+        worst = np.abs(below_ours - below_theirs).max()
+        _require(
+            worst <= _STANDARD_ERRORS * np.sqrt(level * (1 - level) * (1 / sizes[0] + 1 / sizes[1])),
+            f"The shortcut's posterior is not the PyMC model's: the share of NUTS draws that put a row's density "
+            f"below the shortcut's {level:.0%} point is off by {worst:.3f}.",
+        )
     return True

@@ -84,5 +84,5 @@ def test_a_shortcut_with_too_sure_a_posterior_is_caught(monkeypatch):
         "update",
         lambda self, data, rng: update(self, replace(data, weights=2 * data.weights), rng),
     )
-    with pytest.raises(AssertionError, match="posterior of .* is not the PyMC model's"):
+    with pytest.raises(AssertionError, match="posterior is not the PyMC model's"):
         check_family(pb.Gaussian("diagonal"))

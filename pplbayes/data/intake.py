@@ -123,6 +123,9 @@ def _from_frame(frame: pd.DataFrame, known: Categories | None, extend: bool) -> 
         if levels is None:
             values[:, position] = _numbers(column, name)
             continue
+        if known is not None and not levels:  # a column that the model ignores, whatever it holds
+            values[:, position], categories[name] = np.nan, ()
+            continue
         codes, seen = pd.factorize(column)
         found = _positions(seen, levels)
         if extend and (found < 0).any():

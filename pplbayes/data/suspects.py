@@ -12,6 +12,7 @@ _DATE = re.compile(
     rf"|{_MONTH} \d\d?\w*,? \d{{4}})([T ,].*)?",
     re.IGNORECASE,
 )
+_ID_NAME = re.compile(r"(^|[\W_])(?i:id)$|[a-z]I[dD]$")
 _FEW_LEVELS = 20
 _FEW_ROWS = 8
 
@@ -36,7 +37,7 @@ def unlike_categories(rows: Table) -> dict[str, str]:
 
 
 def row_counters(rows: Table) -> list[str]:
-    """The numeric columns that hold distinct whole numbers which are nearly consecutive, as row numbers are."""
+    """The numeric columns of distinct whole numbers that are nearly consecutive, or are named as identifiers."""
     if len(rows) < _FEW_LEVELS:
         return []
     head, found = rows.take(slice(_FEW_LEVELS)).dense(), []
@@ -44,9 +45,8 @@ def row_counters(rows: Table) -> list[str]:
         axis=0
     )
     for position in np.flatnonzero(is_candidate):
-        cells = rows.select([position]).dense()[:, 0]
-        if rows.columns[position] not in rows.categories and np.ptp(cells) < 2 * len(cells) == 2 * len(
-            np.unique(cells)
-        ):
-            found.append(rows.columns[position])
+        name, cells = rows.columns[position], rows.select([position]).dense()[:, 0]
+        is_telling = np.ptp(cells) < 2 * len(cells) or _ID_NAME.search(name)
+        if name not in rows.categories and is_telling and len(np.unique(cells)) == len(cells):
+            found.append(name)
     return found

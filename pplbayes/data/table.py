@@ -13,7 +13,7 @@ from pplbayes.errors import listing
 from pplbayes.kernels.blocks import BLOCK_CELLS, map_blocks, spans
 
 type Categories = Mapping[str, tuple[Any, ...]]
-"""The levels of each categorical column, by name. A cell holds its level's position."""
+"""The levels of each categorical column, by name. A cell holds its level's position. An ignored column has none."""
 
 BOOLEAN = (False, True)
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pplbayes.data.labelled import Labelled
 from pplbayes.data.scaling import Scaling
 from pplbayes.data.suspects import unlike_categories
-from pplbayes.data.table import SparseTable, Table
+from pplbayes.data.table import Categories, SparseTable, Table
 from pplbayes.errors import DataError, ModelError, PplbayesError, listing
 from pplbayes.families.base import Family, Resolved
 from pplbayes.families.gaussian import Gaussian
@@ -137,6 +137,12 @@ class ResolvedColumns(Resolved):
     @property
     def definition(self) -> Definition:
         raise ModelError("A product has a PyMC model for each of its parts.")
+
+    def categories(self, rows: Table) -> Categories:
+        """The levels that a fit keeps. Those of an ignored column, which may be people's names, are dropped."""
+        modelled = {self.columns[position] for part in self.parts for position in part.positions}
+        kept = {name: levels for name, levels in rows.categories.items() if name in modelled}
+        return kept | {name: () for name in self.columns if name not in modelled}
 
     def findings(self) -> list[Finding]:
         return list(self.choices)

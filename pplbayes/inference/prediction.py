@@ -1,6 +1,6 @@
 """What any fit can tell: densities, draws of the parameters, intervals and new rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -91,14 +91,18 @@ def log_prior_draws(fit: Fit, fixed: NDArray[np.float64] | None, total: int) -> 
 
 
 def probability_interval(
-    fit: Fit, rows: Table, prior: NDArray[np.float64] | None, prob: float
+    fit: Fit,
+    rows: Table,
+    prior: NDArray[np.float64] | None,
+    prob: float,
+    draws: Callable[[Fit, Table, int], NDArray[np.float64]] = log_density_draws,
 ) -> NDArray[np.float64]:
     """Equal-tailed posterior intervals of P(class | row, θ), of shape (row, label, 2)."""
     total = _INTERVAL_DRAWS if fit.conjugate else min(_INTERVAL_DRAWS, fit.chains * fit.draws)
     log_prior = log_prior_draws(fit, prior, total)[:, None]
     ends = []
     for block in row_blocks(len(rows), total * len(fit.counts) // 4, "Intervals"):
-        log_joint = log_density_draws(fit, rows.take(block), total) + log_prior
+        log_joint = draws(fit, rows.take(block), total) + log_prior
         possible = np.isfinite(log_joint).any(axis=2, keepdims=True)
         proba = softmax(np.where(possible, log_joint, log_prior), axis=2)
         ends.append(np.quantile(proba, [(1 - prob) / 2, (1 + prob) / 2], axis=0))
