@@ -63,15 +63,15 @@ class Family(BaseEstimator, ABC):
         """Refuse a kind of table that the family has no density for."""
         if isinstance(rows, SparseTable) and not self.reads_sparse:
             raise DataError(
-                f"The model {self.name!r} does not take sparse input. Use pb.Multinomial() or pb.Bernoulli(), "
-                "or convert X with toarray()."
+                f"The model {self.name!r} does not take sparse input. Use pb.Multinomial() or "
+                "pb.Bernoulli(), or convert X with toarray()."
             )
         text = [name for name, levels in rows.categories.items() if levels != BOOLEAN]
         if text and not self.reads_categories:
             raise DataError(
                 f"The model {self.name!r} takes numbers, but the column {listing(text)} holds categories "
-                f"({listing(rows.categories[text[0]], 3)}). Leave the model out, and each column gets a family "
-                "that suits it; or assign them with pb.Columns; or drop those columns."
+                f"({listing(rows.categories[text[0]], 3)}). Leave the model out, and each column gets a "
+                "family that suits it; or assign them with pb.Columns; or drop those columns."
             )
 
 
@@ -155,24 +155,27 @@ class Conjugate(Protocol):
         """Parameters: the i-th set drawn exactly from hyperparameter set ``which[i]``."""
 
     def log_predictive_left_out(self, hyperparameters: Stack, data: Labelled) -> NDArray[np.float64]:
-        """For an exact posterior, each training row's predictive with its whole weight removed: (row, label)."""
+        """For an exact posterior, each training row's predictive without its whole weight: (row, label)."""
 
 
 @runtime_checkable
 class ByColumn(Protocol):
-    def log_density_by_column(self, stack: Stack, rows: Table, *, conjugate: bool) -> NDArray[np.float64]:
-        """Each column's part of the log density or predictive (S = 1): (column, row, label), summing to the whole.
+    def log_density_by_column(
+        self, stack: Stack, rows: Table, *, conjugate: bool
+    ) -> NDArray[np.float64] | None:
+        """Each column's part of the log density or predictive (S = 1): (column, row, label).
 
-        Only terms that are the same for all classes may be left out. A missing or ignored cell has 0.
+        They sum to the whole, but for terms that are the same for all classes. A missing or ignored cell
+        has 0. None means that this fit is no product over columns.
         """
 
 
 @runtime_checkable
 class Linear(Protocol):
     def linear_rule(self, parameters: Stack) -> tuple[NDArray[np.float64], NDArray[np.float64]] | None:
-        """Weights (label, column) and intercepts (label,) in the user's units, or None if the rule is not linear.
+        """Weights (label, column) and intercepts (label,) in the user's units, or None if there are none.
 
-        For a complete row, ``weights @ row + intercepts`` is the log density up to a term that all classes share.
+        For a complete row, ``weights @ row + intercepts`` is the log density up to a term common to all classes.
         """
 
 
@@ -190,15 +193,15 @@ class Alphabets(Protocol):
 
 @runtime_checkable
 class Accumulates(Protocol):
-    """Sufficient statistics, for data that arrive in batches. A batch, even the first, may lack some classes."""
+    """Sufficient statistics, for data that arrive in batches. Any batch may lack some classes."""
 
     def statistics(self, data: Labelled) -> Stack | None:
-        """Those of the rows that the family was resolved on, or None if these rows have none (missing cells)."""
+        """Those of the rows that the family was resolved on, or None if missing cells rule them out."""
 
     def absorb(self, statistics: Stack, data: Labelled) -> "tuple[Resolved, Stack]":
-        """The family and statistics of all rows so far. The prior stays as it is in the user's units.
+        """The family and statistics of all rows so far. What was given or tuned of the prior stays.
 
-        Scales, constant columns and alphabets follow the rows. New levels come last in the batch's categories.
+        Scales, constant columns and alphabets follow the rows. New levels come last in the categories.
         """
 
     def conclude(self, statistics: Stack, method: str) -> Step:

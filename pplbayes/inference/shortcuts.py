@@ -18,6 +18,7 @@ _EM_TOLERANCE = 1e-11  # nats per unit of weight
 _DRAWS_PER_SET = 20
 _SWEEPS_PER_SET = (4, 16, 64)
 _WATCHED_NUMBERS = 100
+_MOST_KEPT_NUMBERS = 1 << 24  # over all chains: 128 MB
 
 
 def point_estimate(
@@ -50,10 +51,13 @@ def posterior(family: Conjugate, data: Labelled, method: Posterior, rng: np.rand
         *(family.update(data, own) for own in rng.spawn(method.chains - 1)),
     ]
     n_sets = max(10, method.draws // _DRAWS_PER_SET)
-    for (
-        thinning
-    ) in _SWEEPS_PER_SET:  # chains that mix slowly go on, and what they did so far is their warm-up
-        runs = [_run(sweeps, n_sets, thinning) for sweeps in track(chains, "Gibbs sampling", len(chains))]
+    affordable = _MOST_KEPT_NUMBERS // (len(chains) * sum(values.size for values in opening[0].values()))
+    n_kept = int(np.clip(affordable, 1, n_sets))
+    # Chains that mix slowly go on, and what they did so far is their warm-up.
+    for thinning in _SWEEPS_PER_SET:
+        runs = [
+            _run(sweeps, n_sets, n_kept, thinning) for sweeps in track(chains, "Gibbs sampling", len(chains))
+        ]
         watched = np.stack([numbers for _, numbers in runs])
         convergence, findings = judge_chains(
             {"the completed statistics": watched}, "Raise draws in pb.Posterior()."
@@ -64,15 +68,16 @@ def posterior(family: Conjugate, data: Labelled, method: Posterior, rng: np.rand
     return Outcome("Gibbs", stack, conjugate=True, findings=findings, convergence=convergence)
 
 
-def _run(sweeps: Iterator[Stack], n_sets: int, thinning: int) -> tuple[list[Stack], np.ndarray]:
+def _run(sweeps: Iterator[Stack], n_sets: int, n_kept: int, thinning: int) -> tuple[list[Stack], np.ndarray]:
     """The sets to keep, and some of the numbers from four sweeps for each, to judge convergence by."""
     sets, watched, stride = [], [], thinning // _SWEEPS_PER_SET[0]
     warm_up = 10 * thinning
+    kept_steps = set(np.linspace(n_sets * _SWEEPS_PER_SET[0] - 1, 0, n_kept, endpoint=False, dtype=int))
     for step, state in enumerate(islice(sweeps, warm_up, warm_up + n_sets * thinning, stride)):
         numbers = np.concatenate([values.ravel() for values in state.values()])
         watched.append(
             numbers[np.linspace(0, len(numbers) - 1, min(len(numbers), _WATCHED_NUMBERS), dtype=int)]
         )
-        if step % _SWEEPS_PER_SET[0] == 0:
+        if step in kept_steps:
             sets.append(state)
     return sets, np.array(watched)

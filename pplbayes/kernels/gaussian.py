@@ -40,6 +40,12 @@ def radial(
     return distance
 
 
+def standardised(values: NDArray[np.number], center: Floats | float, scale: Floats | float) -> Floats:
+    """In float64, and no farther out than the densities here can take."""
+    with np.errstate(over="ignore"):
+        return np.clip((values.astype(np.float64) - center) / scale, -_FARTHEST, _FARTHEST)
+
+
 def correlated_log_density(
     values: NDArray[np.floating],
     centres: Floats,

@@ -12,13 +12,14 @@ from pplbayes.data.labelled import Labelled
 from pplbayes.data.table import Table
 from pplbayes.families.base import Stack, Step
 from pplbayes.families.gaussian import models
-from pplbayes.families.gaussian.resolved import VARIANCE_FLOOR, ResolvedGaussian, family_name
-from pplbayes.families.gaussian.summary import gaps_of
+from pplbayes.families.gaussian.resolved import ResolvedGaussian, family_name
+from pplbayes.families.gaussian.summary import VARIANCE_FLOOR, gaps_of
 from pplbayes.findings import Finding
 from pplbayes.graph.definition import Definition
 from pplbayes.kernels import left_out, wishart
 from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Positions, serial_blas, spans
 from pplbayes.kernels.distances import inverse_root
+from pplbayes.kernels.gaps import Gaps
 from pplbayes.kernels.gaussian import correlated_log_density
 from pplbayes.kernels.moments import Moments, ratio
 
@@ -38,15 +39,22 @@ class CorrelatedGaussian(ResolvedGaussian):
 
     def estimate(self, data: Labelled, *, use_prior: bool) -> Iterator[Step]:
         complete, by_column = self._moments(data)
-        complete, gaps = gaps_of(data, self.scaling, complete)
+        return self._climb(*gaps_of(data, self.scaling, complete), by_column, use_prior)
+
+    def _optimum(self, moments: Moments, by_column: Moments, *, use_prior: bool) -> Step:
+        return next(self._climb(moments, None, by_column, use_prior))
+
+    def _climb(
+        self, complete: Moments, gaps: Gaps | None, by_column: Moments, use_prior: bool
+    ) -> Iterator[Step]:
         moments = complete if gaps is None else wishart.uncorrelated(by_column, len(complete.scatter))
         findings: tuple[Finding, ...] = ()
         while True:
             with serial_blas:
                 if use_prior:
-                    posterior = self._posterior(moments)
+                    posterior = self.posterior(moments)
                     mean, precision = posterior["location"], self._mode(posterior)
-                    objective = self._log_posterior(self._posterior(complete), mean, precision)
+                    objective = self._log_posterior(self.posterior(complete), mean, precision)
                 else:
                     mean, (precision, is_floored) = moments.mean, self._most_likely(moments)
                     findings = self._likelihood_findings(is_floored, by_column)
@@ -62,19 +70,27 @@ class CorrelatedGaussian(ResolvedGaussian):
     def log_density(self, parameters: Stack, rows: Table) -> Floats:
         return self._score(rows, parameters["mean"], np.linalg.cholesky(self._precision(parameters)).mT)
 
+    def linear_rule(self, parameters: Stack) -> tuple[Floats, Floats] | None:
+        if not self.is_tied:
+            return None
+        (columns, center, scale), mean = self.units, parameters["mean"][0]
+        pulls, weights = mean @ self._precision(parameters)[0, 0], np.zeros((len(mean), len(self.columns)))
+        weights[:, columns] = pulls / scale
+        return weights, -np.vecdot(pulls, mean / 2 + center / scale)
+
     def update(self, data: Labelled, rng: np.random.Generator) -> Iterator[Stack]:
         complete, by_column = self._moments(data)
         complete, gaps = gaps_of(data, self.scaling, complete)
         if gaps is None:
-            yield {name: value[None] for name, value in self._posterior(complete).items()}
+            yield {name: value[None] for name, value in self.posterior(complete).items()}
             return
-        posterior = self._posterior(wishart.uncorrelated(by_column, len(complete.scatter)))
+        posterior = self.posterior(wishart.uncorrelated(by_column, len(complete.scatter)))
         while True:
             with serial_blas:
                 location, count, dof, scatter = posterior.values()
                 mean, precision = wishart.draw(location, count, dof, inverse_root(scatter), rng)
                 self._redraw_unseen(mean, precision, by_column.count == 0, rng)
-                posterior = self._posterior(complete + gaps.sampled(mean, precision, rng))
+                posterior = self.posterior(complete + gaps.sampled(mean, precision, rng))
             yield {name: value[None] for name, value in posterior.items()}
 
     @serial_blas
@@ -112,7 +128,7 @@ class CorrelatedGaussian(ResolvedGaussian):
             scores[rows] += self.scaling.log_jacobian(values)[:, None]
         return scores
 
-    def _posterior(self, moments: Moments) -> Stack:
+    def posterior(self, moments: Moments) -> Stack:
         """``dof`` is that of the predictive Student-t; the Wishart has d - 1 more."""
         joined = self._with_mean_prior(moments)
         return {

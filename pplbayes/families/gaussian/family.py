@@ -12,11 +12,10 @@ from pplbayes.families.base import Family
 from pplbayes.families.gaussian.correlated import CorrelatedGaussian
 from pplbayes.families.gaussian.independent import IndependentGaussian
 from pplbayes.families.gaussian.prior import GaussianPrior, Prior
-from pplbayes.families.gaussian.resolved import SCATTER, ResolvedGaussian, family_name
-from pplbayes.families.gaussian.summary import summarise
-from pplbayes.families.gaussian.tuning import choose_prior
+from pplbayes.families.gaussian.resolved import ResolvedGaussian, family_name
+from pplbayes.families.gaussian.summary import SCATTER, summarise
+from pplbayes.families.gaussian.tuning import choose_prior, untuned_prior
 from pplbayes.kernels.blocks import serial_blas
-from pplbayes.kernels.moments import ratio
 
 MOST_FEATURES = 2_000
 MOST_MATRIX_CELLS = 100_000_000
@@ -56,10 +55,7 @@ class Gaussian(Family):
         self._check(len(data.rows.columns), len(data.classes))
         summary = summarise(data, SCATTER[self.covariance])
         scaling = summary.scaling()
-        by_column = summary.by_column
-        within = ratio(by_column.scatter.sum(axis=0), by_column.count.sum(axis=0))
-        share = (within / (scaling.scale / summary.unit) ** 2)[scaling.used]
-        order = np.argsort(-share.round(10), kind="stable")
+        order = summary.order(scaling)
         settings = self.prior or GaussianPrior()
         is_tuned = np.zeros(len(Prior._fields), dtype=bool)
         if needs_prior and scaling.used.any():
@@ -69,10 +65,10 @@ class Gaussian(Family):
                 tunable |= {"inflation", "shrinkage"} if self.covariance == "full" else {"inflation"}
             is_tuned[:] = [name in tunable and getattr(settings, name) is None for name in Prior._fields]
         else:
-            size = len(order)
-            spread = {"diagonal": np.ones(size), "spherical": np.ones(1)}.get(self.covariance)
-            prior = Prior(np.zeros(size), 1.0, np.eye(size) if spread is None else spread, 3.0, 1.0, 1.0)
-        return self._type(data.rows.columns, data.classes, scaling, self.covariance, prior, order, is_tuned)
+            prior = untuned_prior(self.covariance, len(order))
+        return self._type(
+            data.rows.columns, data.classes, scaling, self.covariance, prior, order, is_tuned, settings
+        )
 
     def restore(
         self,
@@ -83,7 +79,8 @@ class Gaussian(Family):
     ) -> ResolvedGaussian:
         prior = Prior._make(state[f"prior_{name}"][()] for name in Prior._fields)
         order, is_tuned = state["order"].astype(np.intp), state["is_tuned"].astype(bool)
-        return self._type(columns, classes, scaling, self.covariance, prior, order, is_tuned)
+        settings = self.prior or GaussianPrior()
+        return self._type(columns, classes, scaling, self.covariance, prior, order, is_tuned, settings)
 
     @property
     def _type(self) -> type[CorrelatedGaussian | IndependentGaussian]:

@@ -11,11 +11,12 @@ from pplbayes.data.labelled import Labelled
 from pplbayes.data.table import Table
 from pplbayes.families.base import Stack, Step
 from pplbayes.families.gaussian import models
-from pplbayes.families.gaussian.resolved import VARIANCE_FLOOR, ResolvedGaussian, family_name
+from pplbayes.families.gaussian.resolved import ResolvedGaussian, family_name
+from pplbayes.families.gaussian.summary import VARIANCE_FLOOR
 from pplbayes.findings import Finding
 from pplbayes.graph.definition import Definition
 from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Positions, spans
-from pplbayes.kernels.gaussian import diagonal_log_density, independent_t_log_density
+from pplbayes.kernels.gaussian import diagonal_log_density, independent_t_log_density, radial, standardised
 from pplbayes.kernels.left_out import independent_left_out
 from pplbayes.kernels.moments import Moments, ratio
 
@@ -37,11 +38,20 @@ class IndependentGaussian(ResolvedGaussian):
         function = partial(models.independent, self.prior, self._prior_dof, self.is_spherical)
         return Definition(family_name(self.covariance), function, False, self.features, self.labels)
 
+    @property
+    def factors(self) -> list[Positions]:
+        """A spherical class's columns share a variance, so its predictive is no product."""
+        everything = np.arange(len(self.columns))
+        return [everything] if self.is_spherical else list(everything[:, None])
+
     def estimate(self, data: Labelled, *, use_prior: bool) -> Iterator[Step]:
         moments = self._moments(data)[1]
+        yield self._optimum(moments, moments, use_prior=use_prior)
+
+    def _optimum(self, moments: Moments, by_column: Moments, *, use_prior: bool) -> Step:
         findings: tuple[Finding, ...] = ()
         if use_prior:
-            posterior = self._posterior(moments)
+            posterior = self.posterior(moments)
             # Each mean's density adds one to the power of the precision; the Jacobian cancels the Gamma's -1.
             mean, count = posterior["location"], posterior["dof"] + self._pool(np.ones_like(moments.mean))
             scatter = posterior["scatter"]
@@ -52,7 +62,7 @@ class IndependentGaussian(ResolvedGaussian):
             findings = self._likelihood_findings((variance < VARIANCE_FLOOR).any(axis=1), moments)
             variance = np.maximum(variance, VARIANCE_FLOOR)
         objective = -0.5 * (count * np.log(variance) + scatter / variance).sum()
-        yield Step(self._parameters(mean[None], 1 / variance[None]), float(objective), findings)
+        return Step(self._parameters(mean[None], 1 / variance[None]), float(objective), findings)
 
     def log_density(self, parameters: Stack, rows: Table) -> Floats:
         mean = parameters["mean"]
@@ -61,8 +71,24 @@ class IndependentGaussian(ResolvedGaussian):
         )
         return scores.reshape(*mean.shape[:2], len(rows)).mT
 
+    def log_density_by_column(self, stack: Stack, rows: Table, *, conjugate: bool) -> Floats | None:
+        if conjugate and self.is_spherical:
+            return None
+        if conjugate:
+            centre, spread = stack["location"][0], (stack["scatter"] * (1 + 1 / stack["count"]))[0]
+        else:
+            centre, spread = stack["mean"][0], self._variance(stack)[0]
+        terms = np.zeros((len(self.columns), len(rows), len(self.classes)))
+        for feature, (column, center, scale) in enumerate(zip(*self.units, strict=True)):
+            cells = standardised(rows.values[:, column, None], center, scale)
+            distance = (cells - centre[:, feature]) ** 2 / spread[:, feature]
+            dof = stack["dof"][0, :, feature] if conjugate else None
+            scores = radial(distance, np.log(spread[:, feature]), 1, dof) - np.log(scale)
+            terms[column] = np.where(np.isnan(cells), 0.0, scores)
+        return terms
+
     def update(self, data: Labelled, rng: np.random.Generator) -> Iterator[Stack]:
-        yield {name: value[None] for name, value in self._posterior(self._moments(data)[1]).items()}
+        yield {name: value[None] for name, value in self.posterior(self._moments(data)[1]).items()}
 
     def log_predictive(self, hyperparameters: Stack, rows: Table) -> Floats:
         location, dof = hyperparameters["location"], _flat(hyperparameters["dof"])
@@ -91,7 +117,7 @@ class IndependentGaussian(ResolvedGaussian):
             scores[np.arange(rows.start, rows.stop), y] = own + self.scaling.log_jacobian(values)
         return scores
 
-    def _posterior(self, moments: Moments) -> Stack:
+    def posterior(self, moments: Moments) -> Stack:
         joined = self._with_mean_prior(moments)
         return {
             "location": joined.mean,

@@ -1,34 +1,25 @@
 """What the Gaussian families share once their scales and prior are fixed."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pplbayes.data.labelled import Labelled
 from pplbayes.data.table import Table
-from pplbayes.errors import listing
-from pplbayes.families.base import Resolved, Stack
-from pplbayes.families.gaussian.prior import Prior
-from pplbayes.families.gaussian.summary import summarise, units_of
+from pplbayes.errors import FitError, listing
+from pplbayes.families.base import Resolved, Stack, Step
+from pplbayes.families.gaussian.prior import GaussianPrior, Prior
+from pplbayes.families.gaussian.summary import SCATTER, VARIANCE_FLOOR, Summary, summarise, units_of
+from pplbayes.families.gaussian.tuning import grown_prior
 from pplbayes.findings import Finding
 from pplbayes.kernels.blocks import Floats, Positions, Units
-from pplbayes.kernels.moments import Moments, Scatter
+from pplbayes.kernels.moments import Moments
 
 if TYPE_CHECKING:
     import xarray as xr
-
-VARIANCE_FLOOR = 1e-9
-"""The least variance that maximum likelihood gives in any direction, as a share of the columns' own."""
-
-SCATTER: dict[str, Scatter] = {
-    "full": "each",
-    "tied": "pooled",
-    "diagonal": "diagonal",
-    "spherical": "diagonal",
-}
 
 
 def family_name(covariance: str) -> str:
@@ -47,6 +38,7 @@ class ResolvedGaussian(Resolved):
     prior: Prior
     order: Positions
     is_tuned: NDArray[np.bool_]
+    settings: GaussianPrior
 
     @property
     def units(self) -> Units:
@@ -95,6 +87,42 @@ class ResolvedGaussian(Resolved):
         noise = rng.standard_normal((len(y), len(self.features)))
         scaled = parameters["mean"][draw, y] + self._colour(parameters, draw, y, noise)
         return Table(self.scaling.undo(scaled), self.columns)
+
+    def with_smoothing(self, factor: float) -> Self | None:
+        if not self.is_tuned[Prior._fields.index("strength")]:
+            return None
+        return replace(self, prior=self.prior._replace(strength=factor * self.prior.strength))
+
+    def statistics(self, data: Labelled) -> Stack | None:
+        if SCATTER[self.covariance] != "diagonal" and len(data.rows.incomplete):
+            return None
+        return summarise(data, SCATTER[self.covariance]).to_arrays()
+
+    def absorb(self, statistics: Stack, data: Labelled) -> tuple[Self, Stack]:
+        if (batch := self.statistics(data)) is None:
+            raise FitError(
+                f"This batch has missing cells, for which a {self.covariance} covariance has no sufficient "
+                'statistics. Call fit on all the rows, or use pb.Gaussian("diagonal").'
+            )
+        summary = Summary.from_arrays(statistics) + Summary.from_arrays(batch)
+        scaling = summary.scaling()
+        prior = grown_prior(self.settings, self.prior, self.covariance, self.columns, summary, scaling)
+        return replace(self, scaling=scaling, prior=prior, order=summary.order(scaling)), summary.to_arrays()
+
+    def conclude(self, statistics: Stack, method: str) -> Step:
+        complete, by_column = Summary.from_arrays(statistics).scaled(self.scaling)
+        moments = by_column if SCATTER[self.covariance] == "diagonal" else complete
+        if method == "posterior":
+            return Step({name: value[None] for name, value in self.posterior(moments).items()}, 0.0)
+        return self._optimum(moments, by_column, use_prior=method == "mode")
+
+    @abstractmethod
+    def posterior(self, moments: Moments) -> Stack:
+        """The hyperparameters given these moments, without the axis of sets."""
+
+    @abstractmethod
+    def _optimum(self, moments: Moments, by_column: Moments, *, use_prior: bool) -> Step:
+        """The estimate in closed form."""
 
     @abstractmethod
     def _describe_spread(self, parameters: Stack, scale: Floats) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The one pass over the training rows, shared by everything that a fit does with them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from typing import Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -8,9 +9,20 @@ import numpy as np
 from pplbayes.data.labelled import Labelled
 from pplbayes.data.scaling import Scaling
 from pplbayes.errors import DataError, listing
+from pplbayes.families.base import Stack
 from pplbayes.kernels.blocks import Floats, Positions, Units
 from pplbayes.kernels.gaps import Gaps
 from pplbayes.kernels.moments import Moments, Scatter, ratio, take_rows, weighted_moments
+
+VARIANCE_FLOOR = 1e-9
+"""The least variance that maximum likelihood gives in any direction, as a share of the columns' own."""
+
+SCATTER: dict[str, Scatter] = {
+    "full": "each",
+    "tied": "pooled",
+    "diagonal": "diagonal",
+    "spherical": "diagonal",
+}
 
 _SAFE_MAGNITUDE = 1e100
 _ROUNDING = 4 * np.finfo(np.float64).eps
@@ -23,6 +35,37 @@ class Summary:
     complete: Moments
     by_column: Moments
     unit: Floats
+
+    @classmethod
+    def from_arrays(cls, arrays: Stack) -> Self:
+        complete, by_column = (
+            Moments(*(arrays[f"{part}_{field.name}"] for field in fields(Moments)))
+            for part in ("complete", "by_column")
+        )
+        return cls(complete, by_column, arrays["unit"])
+
+    def to_arrays(self) -> Stack:
+        parts = {"complete": self.complete, "by_column": self.by_column}
+        return {"unit": self.unit} | {
+            f"{part}_{name}": value for part in parts for name, value in vars(parts[part]).items()
+        }
+
+    def __add__(self, other: Self) -> Self:
+        """The summary of both sets of rows, in the units of whichever has the larger values."""
+        unit = np.where(self._magnitude() >= other._magnitude(), self.unit, other.unit)
+        common = Scaling(np.zeros(len(unit)), unit, np.ones(len(unit), dtype=bool))
+        with np.errstate(over="ignore"):
+            mine, theirs = self.scaled(common), other.scaled(common)
+        return type(self)(mine[0] + theirs[0], mine[1] + theirs[1], unit)
+
+    def _magnitude(self) -> Floats:
+        return (np.abs(self.by_column.mean) + np.sqrt(np.abs(self.by_column.scatter))).max(axis=0) * self.unit
+
+    def order(self, scaling: Scaling) -> Positions:
+        """The used columns by falling share of variance within classes."""
+        within = ratio(self.by_column.scatter.sum(axis=0), self.by_column.count.sum(axis=0))
+        share = within[scaling.used] / (scaling.scale / self.unit)[scaling.used] ** 2
+        return np.argsort(-share.round(10), kind="stable")
 
     def scaling(self) -> Scaling:
         """Each column's mean and standard deviation. One that varies by no more than rounding is not used."""

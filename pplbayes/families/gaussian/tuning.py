@@ -1,5 +1,7 @@
 """The default prior: candidates are scored by leave-one-out class log loss, and averaged by their scores."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pplbayes.data.labelled import Labelled
@@ -7,9 +9,8 @@ from pplbayes.data.scaling import Scaling
 from pplbayes.families.gaussian import scoring
 from pplbayes.families.gaussian.held_out import held_out
 from pplbayes.families.gaussian.prior import GaussianPrior, Prior, scaled_covariance, scaled_mean
-from pplbayes.families.gaussian.resolved import SCATTER, VARIANCE_FLOOR
 from pplbayes.families.gaussian.scoring import Candidates
-from pplbayes.families.gaussian.summary import gaps_of, summarise
+from pplbayes.families.gaussian.summary import SCATTER, VARIANCE_FLOOR, Summary, gaps_of, summarise
 from pplbayes.kernels import wishart
 from pplbayes.kernels.blocks import Floats, Positions, map_blocks
 from pplbayes.kernels.distances import inverse_root
@@ -26,6 +27,73 @@ _PILOT_SWEEPS = 10
 _ROWS_TO_JUDGE_SPREAD = 5
 
 
+class _Target(NamedTuple):
+    """What the prior expects of a class's covariance: the one ``given``, or else the pooled one."""
+
+    covariance: str
+    given: Floats | None
+    variances: Floats
+    moments: Moments
+
+    @property
+    def within_dof(self) -> float:
+        return max(self.moments.count.sum() - np.count_nonzero(self.moments.count), 1.0)
+
+    def __call__(self, shrinkage: float) -> Floats:
+        own = self.variances if self.given is None else self.given
+        if SCATTER[self.covariance] == "diagonal":
+            own = own if own.ndim == 1 else np.diag(own)
+            return own.mean(keepdims=True) if self.covariance == "spherical" else own
+        if self.given is not None:
+            return own if own.ndim == 2 else np.diag(own)
+        blend = (1 - shrinkage) * self.moments.scatter.sum(axis=0) / self.within_dof
+        return blend + np.diag(shrinkage * own + VARIANCE_FLOOR * (1 - shrinkage))
+
+
+def untuned_prior(covariance: str, size: int) -> Prior:
+    """A stand-in for maximum likelihood, and for tables without a column that varies."""
+    spread = {"diagonal": np.ones(size), "spherical": np.ones(1)}.get(covariance)
+    return Prior(np.zeros(size), 1.0, np.eye(size) if spread is None else spread, 3.0, 1.0, 1.0)
+
+
+def grown_prior(
+    settings: GaussianPrior,
+    earlier: Prior,
+    covariance: str,
+    columns: tuple[str, ...],
+    summary: Summary,
+    scaling: Scaling,
+) -> Prior:
+    """The prior for more rows. The numbers tuned on held-out rows stay; the rest follow the statistics."""
+    if not scaling.used.any():
+        return untuned_prior(covariance, 0)
+    complete, by_column = summary.scaled(scaling)
+    moments = by_column if SCATTER[covariance] == "diagonal" else complete
+    given = scaled_covariance(settings, columns, scaling)
+    target = _Target(covariance, given, _pooled_variances(by_column), moments)
+    return _prior(
+        settings,
+        target,
+        scaled_mean(settings, columns, scaling),
+        settings.strength or earlier.strength,
+        earlier.shrinkage if settings.shrinkage is None else settings.shrinkage,
+        settings.inflation or earlier.inflation,
+    )
+
+
+def _prior(
+    settings: GaussianPrior,
+    target: _Target,
+    mean: Floats,
+    strength: float,
+    shrinkage: float,
+    inflation: float,
+) -> Prior:
+    spread = target(shrinkage)
+    mean_strength = settings.mean_strength or _mean_strength(target.moments.mean - mean, spread)
+    return Prior(mean, float(mean_strength), inflation * spread, float(strength), shrinkage, inflation)
+
+
 def choose_prior(
     settings: GaussianPrior, covariance: str, data: Labelled, scaling: Scaling, order: Positions
 ) -> Prior:
@@ -36,18 +104,7 @@ def choose_prior(
     variances = _pooled_variances(by_column)
     is_correlated = SCATTER[covariance] != "diagonal"
     moments = _completed(data, scaling, complete, by_column, variances) if is_correlated else by_column
-    within_dof = max(moments.count.sum() - len(moments.count), 1.0)
-
-    def target(shrinkage: float) -> Floats:
-        own = variances if given is None else given
-        if not is_correlated:
-            own = own if own.ndim == 1 else np.diag(own)
-            return own.mean(keepdims=True) if covariance == "spherical" else own
-        if given is not None:
-            return given if given.ndim == 2 else np.diag(given)
-        blend = (1 - shrinkage) * moments.scatter.sum(axis=0) / within_dof
-        return blend + np.diag(shrinkage * variances + VARIANCE_FLOOR * (1 - shrinkage))
-
+    target = _Target(covariance, given, variances, moments)
     shrinkages, limit = _effort(data.counts, len(order))
     if covariance != "full" or given is not None:
         shrinkages = np.ones(1)
@@ -62,7 +119,7 @@ def choose_prior(
         def score(shrinkage: float) -> Floats:
             if is_correlated:
                 predict = scoring.correlated(
-                    moments, target(shrinkage), (1 - shrinkage) / within_dof, candidates
+                    moments, target(shrinkage), (1 - shrinkage) / target.within_dof, candidates
                 )
             else:
                 predict = scoring.independent(moments, target(shrinkage), candidates)
@@ -75,9 +132,7 @@ def choose_prior(
     shrinkage = _geometric_mean(shrinkages, belief.sum(axis=1))
     strength = _geometric_mean(candidates.strength, belief.sum(axis=0))
     inflation = _geometric_mean(candidates.mass[candidates.which] / candidates.strength, belief.sum(axis=0))
-    spread = target(shrinkage)
-    mean_strength = settings.mean_strength or _mean_strength(moments.mean - mean, spread)
-    return Prior(mean, float(mean_strength), inflation * spread, strength, shrinkage, inflation)
+    return _prior(settings, target, mean, strength, shrinkage, inflation)
 
 
 def _effort(counts: Floats, n_features: int) -> tuple[Floats, int]:
