@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from pplbayes.evaluation import Comparison, compare
     from pplbayes.families.columns import Columns
     from pplbayes.families.custom import family
+    from pplbayes.families.discrete import Bernoulli, Categorical, Histogram, Multinomial, Poisson
     from pplbayes.families.gaussian import Gaussian, GaussianPrior
     from pplbayes.findings import Finding, FitWarning
     from pplbayes.inference.methods import ML, Discriminative, Posterior, PosteriorMode

@@ -1,0 +1,134 @@
+"""Independent continuous columns with no assumed shape."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pplbayes.data.labelled import Labelled
+from pplbayes.data.scaling import Scaling
+from pplbayes.data.table import Table
+from pplbayes.errors import PplbayesError, listing
+from pplbayes.families.base import Family, Stack
+from pplbayes.families.discrete.bins import Bins, quantile_edges
+from pplbayes.families.discrete.counted import given_smoothing, is_number, restored
+from pplbayes.families.discrete.tabulated import Tabulated
+from pplbayes.families.discrete.tuning import settle
+from pplbayes.kernels.blocks import Floats
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+type Binning = int | Sequence[float] | None
+
+MOST_BINS = 10_000
+_MOST_DEFAULT_BINS = 100
+
+
+class Histogram(Family):
+    """Each column's density is a histogram: p(x[j] | class) = p[class, j, bin] / width, with p ~ Dirichlet.
+
+    The classes share the bins. The outer two go on beyond the training range with a heavy tail, so the density
+    integrates to one over the whole line, and a far value counts as the nearest bin does.
+
+    Parameters
+    ----------
+    bins
+        A number of bins of equal frequency, a list of edges, or a mapping from column names to either.
+        By default there are about 2 ∛rows of them.
+    alpha, pooling
+        The smoothing, as in ``Categorical``.
+
+    Examples
+    --------
+    >>> import pplbayes as pb
+    >>> model = pb.Histogram(bins=[0, 1, 2], alpha=1)
+    >>> pb.BayesClassifier(model).fit([[0.2], [0.7], [1.1], [1.6]], list("aabb")).predict_proba([[9.0]]).round(2)
+    array([[0.25, 0.75]])
+    """
+
+    def __init__(
+        self,
+        bins: Binning | Mapping[str, Binning] = None,
+        alpha: float | None = None,
+        pooling: float | None = None,
+    ) -> None:
+        self.bins = bins
+        self.alpha = alpha
+        self.pooling = pooling
+
+    @property
+    def name(self) -> str:
+        return ResolvedHistogram.name
+
+    def resolve(self, data: Labelled, *, needs_prior: bool = True) -> "ResolvedHistogram":
+        columns, smoothing = data.rows.columns, given_smoothing(self.alpha, self.pooling)
+        given = self.bins if isinstance(self.bins, Mapping) else dict.fromkeys(columns, self.bins)
+        given = {str(name): binning for name, binning in given.items()}
+        if unknown := sorted(set(given) - set(columns)):
+            raise PplbayesError(
+                f"bins names the column {listing(unknown)}, but X has {listing(columns, 12)}."
+            )
+        bins = Bins.of([_edges(given.get(name), data, position) for position, name in enumerate(columns)])
+        family = ResolvedHistogram(columns, data.classes, bins, smoothing, np.zeros(0))
+        return settle(family, family.survey(data), data, needs_prior and self.alpha is None, self.pooling)
+
+    def restore(
+        self,
+        columns: tuple[str, ...],
+        classes: NDArray[Any],
+        scaling: Scaling,
+        state: dict[str, NDArray[Any]],
+    ) -> "ResolvedHistogram":
+        bins = Bins(*Bins.plain(state["sizes"]), state["edges"])
+        return ResolvedHistogram(columns, classes, bins, *restored(state))
+
+
+@dataclass(frozen=True, eq=False)
+class ResolvedHistogram(Tabulated):
+    scaling: Bins
+
+    name = "histogram"
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        return super().state() | {"sizes": self.scaling.sizes, "edges": self.scaling.edges}
+
+    def in_support(self, rows: Table) -> NDArray[np.bool_]:
+        return np.ones(len(rows), dtype=bool)
+
+    def describe(self, parameters: Stack) -> "xr.Dataset":
+        import xarray as xr
+
+        bins = self.scaling
+        used = [(self.columns[column], bins.by_column[column]) for column in np.flatnonzero(bins.used)]
+        coords = {
+            "label": self.classes,
+            "bin": [f"{name}[{number}]" for name, edges in used for number in range(len(edges) - 1)],
+            "lower": ("bin", [edge for _, edges in used for edge in edges[:-1]]),
+            "upper": ("bin", [edge for _, edges in used for edge in edges[1:]]),
+        }
+        probability = self._probabilities(parameters)[..., np.repeat(bins.used, bins.sizes)]
+        return xr.Dataset({"probability": (("sample", "label", "bin"), probability)}, coords)
+
+    def _observe(self, name: str, p: Any, x: Any, size: int) -> None:
+        import pymc as pm
+
+        lower = np.arange(float(size))
+        pm.Mixture(name, p, pm.Uniform.dist(lower, lower + 1), observed=x)
+
+
+def _edges(binning: Any, data: Labelled, column: int) -> Floats:
+    if binning is None:
+        binning = int(np.clip(round(2 * np.cbrt(data.counts.sum())), 2, _MOST_DEFAULT_BINS))
+    if isinstance(binning, Integral) and 2 <= int(binning) <= MOST_BINS:
+        return quantile_edges(data.rows.values[:, column], data.weights, int(binning))
+    edges = np.asarray(binning if np.ndim(np.asarray(binning, dtype=object)) == 1 else [], dtype=object)
+    if 3 <= len(edges) <= MOST_BINS + 1 and all(map(is_number, edges)) and (np.diff(edges) > 0).all():
+        return edges.astype(np.float64)
+    raise PplbayesError(
+        f"bins for the column {data.rows.columns[column]!r} must be a whole number from 2 to {MOST_BINS:,}, or "
+        f"three or more finite edges in rising order, not {binning!r}. The outer bins reach beyond their edges."
+    )
