@@ -45,6 +45,7 @@ if TYPE_CHECKING:
     from pplbayes.errors import DataError, FitError, ModelError, PplbayesError, StorageError
     from pplbayes.evaluation import Comparison, compare
     from pplbayes.families.columns import Columns
+    from pplbayes.families.continuous import Cauchy, Gamma, Laplace, LogNormal, StudentT, Uniform
     from pplbayes.families.custom import family
     from pplbayes.families.discrete import Bernoulli, Categorical, Histogram, Multinomial, Poisson
     from pplbayes.families.gaussian import Gaussian, GaussianPrior
