@@ -32,7 +32,7 @@ bench: setup
 	$(BIN)/python -m benchmarks.predictive_accuracy
 
 notebooks: setup
-	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter execute --inplace notebooks/*.ipynb
+	TQDM_DISABLE=1 PATH="$(CURDIR)/$(BIN):$$PATH" jupyter execute --inplace notebooks/*.ipynb
 
 # Run after changing the dependencies in pyproject.toml. Pins that still fit are kept.
 constraints:

@@ -12,7 +12,7 @@ def hierarchical(x: TensorVariable, y: TensorVariable) -> None:
 
     A feature that does not separate the classes gets a small ``spread`` and drops out of the decision.
     """
-    spread = pm.Gamma("spread", 2, 3, dims="feature")
+    spread = pm.LogNormal("spread", -0.5, 0.6, dims="feature")
     mu = pm.Normal("mu", 0, spread, dims=("label", "feature"))
     typical_sigma = pm.LogNormal("typical_sigma", -0.5, 0.75, dims="feature")
     sigma = pm.LogNormal("sigma", pm.math.log(typical_sigma), 0.3, dims=("label", "feature"))

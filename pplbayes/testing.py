@@ -2,7 +2,7 @@
 
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,12 @@ _SIMULATED_ROWS = 20_000
 _WATCHED_ROWS = 20
 _STANDARD_ERRORS = 5.0
 _HEIGHT_TOLERANCE = 2e-4  # nats
+
+
+@runtime_checkable
+class _HasSupport(Protocol):
+    def in_support(self, rows: Table) -> NDArray[np.bool_]:
+        """The rows that the family would not refuse."""
 
 
 def check_family(family: Family, X: Any = None, y: Any = None, *, random_state: int = 0) -> list[str]:
@@ -78,6 +84,8 @@ def _log_density(fit: Fit, values: NDArray[np.floating], *, is_grid: bool = Fals
         return prediction.log_density(fit, rows, np.zeros(len(fit.counts)))[0]
     sizes = np.array([len(fit.categories.get(name, ())) for name in rows.columns])
     is_coded = ~((sizes > 0) & ((values < 0) | (values >= sizes))).any(axis=1)
+    if isinstance(fit.family, _HasSupport):
+        is_coded &= fit.family.in_support(rows)
     scores = np.full((len(rows), len(fit.counts)), -np.inf)
     inside, flags = prediction.log_density(fit, rows.take(is_coded), np.zeros(len(fit.counts)))
     scores[is_coded] = np.where(flags.get("unseen", np.zeros(len(inside), bool))[:, None], -np.inf, inside)
@@ -103,6 +111,8 @@ def _check_normalised(fit: Fit, rng: np.random.Generator) -> bool:
 
     The two differ if p does not integrate to one or is not what is sampled. Both averages are of bounded terms.
     """
+    if getattr(fit.family, "given_total", False):
+        return _check_given_total(fit, rng)
     is_discrete, used = _is_discrete(fit), fit.family.scaling.used
     for label, name in enumerate(fit.family.classes):
         try:
@@ -139,7 +149,23 @@ def _check_normalised(fit: Fit, rng: np.random.Generator) -> bool:
     return True
 
 
+def _check_given_total(fit: Fit, rng: np.random.Generator) -> bool:
+    """Counts modelled given their sum: among rows of one sum, each must be as frequent as its mass says."""
+    for label, name in enumerate(fit.family.classes):
+        drawn = prediction.simulate(fit, np.full(_SIMULATED_ROWS, label), rng)
+        drawn = drawn[drawn.sum(axis=1) == stats.mode(drawn.sum(axis=1)).mode]
+        rows, counts = np.unique(drawn, axis=0, return_counts=True)
+        expected = len(drawn) * np.exp(_log_density(fit, rows)[:, label])
+        _require(
+            (np.abs(counts - expected) <= _STANDARD_ERRORS * (np.sqrt(expected) + 1)).all(),
+            f"The masses of class {name!s} do not sum to one, or are not the ones that are sampled.",
+        )
+    return True
+
+
 def _check_missing_cells(fit: Fit, data: Labelled) -> bool:
+    if getattr(fit.family, "given_total", False):  # a missing count leaves the sum unknown
+        return False
     complete = np.delete(data.rows.dense(), data.rows.incomplete, axis=0)
     label, has_run = np.delete(data.y, data.rows.incomplete)[:1], False
     for column in np.flatnonzero(fit.family.scaling.used)[:5] if len(complete) else ():

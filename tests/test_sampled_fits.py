@@ -166,6 +166,17 @@ def test_swapped_component_labels_are_not_a_failure():
     )
 
 
+def test_a_posterior_without_one_peak_is_flagged_and_not_corrected():
+    @pb.family
+    def ring(x):
+        pm.Normal("x", (pm.Normal("w", 0, 3, shape=2) ** 2).sum(), 0.5, observed=x)
+
+    clf = pb.BayesClassifier(ring).fit([[8.0], [8.4], [14.0], [14.4]], [0, 0, 1, 1])
+    assert "uncorrected predictive" in {finding.kind for finding in clf.diagnostics_}
+    assert not clf.fit_.needs_data
+    assert clf.decide([[8.0], [11.2]]).unreliable.tolist() == [False, True]
+
+
 def test_chains_that_disagree_or_diverge_are_findings():
     draws = np.random.default_rng(0).normal(size=(4, 1000, 50))
     assert judge_chains({"mu": draws}, "")[1] == ()

@@ -48,11 +48,11 @@ class CustomFamily(Family):
         derived = derive(resolved, trace)
         vetting.check_categories_are_discrete(derived, data)
         vetting.check_rows_are_separate(derived, data)
+        cautions = vetting.constant_column_findings(derived, data)
         if needs_prior:
-            resolved = replace(
-                resolved, cautions=vetting.prior_scale_findings(derived, data, self.standardize)
-            )
-            derive(resolved, trace)
+            cautions += vetting.prior_scale_findings(derived, data, self.standardize)
+        resolved = replace(resolved, cautions=cautions)
+        derive(resolved, trace)
         return resolved
 
     def restore(

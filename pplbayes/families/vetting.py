@@ -3,6 +3,7 @@
 import numpy as np
 
 from pplbayes.data.labelled import Labelled
+from pplbayes.data.scaling import column_moments
 from pplbayes.data.table import BOOLEAN
 from pplbayes.errors import ModelError, PplbayesError, listing
 from pplbayes.families.derived import Derived
@@ -40,18 +41,31 @@ def check_rows_are_separate(derived: Derived, data: Labelled) -> None:
 
 
 def check_categories_are_discrete(derived: Derived, data: Labelled) -> None:
-    continuous = [
-        derived.trace.columns[cell]
-        for variable in derived.trace.observed
-        if not variable.is_discrete
-        for cell in variable.cells.flat
-    ]
+    continuous = [derived.trace.columns[cell] for cell in _continuous_cells(derived)]
     if coded := [name for name in continuous if data.rows.categories.get(name, BOOLEAN) != BOOLEAN]:
         raise ModelError(
             f"The column {listing(coded)} holds categories, but {derived.trace.name!r} gives it a continuous "
             "likelihood. Observe its codes 0, 1, ... with pm.Categorical, hand the model only the numeric "
             "columns with pb.Columns, or drop the column."
         )
+
+
+def constant_column_findings(derived: Derived, data: Labelled) -> tuple[Finding, ...]:
+    is_constant = column_moments(data)[1] == 0
+    names = [derived.trace.columns[cell] for cell in _continuous_cells(derived) if is_constant[cell]]
+    if not names:
+        return ()
+    message = f"The column {listing(names)} is constant or empty, and {derived.trace.name!r} has no spread to fit there."
+    return (Finding("constant_columns", "warning", message, "Drop it."),)
+
+
+def _continuous_cells(derived: Derived) -> list[int]:
+    return [
+        cell
+        for variable in derived.trace.observed
+        if not variable.is_discrete
+        for cell in variable.cells.flat
+    ]
 
 
 def prior_scale_findings(derived: Derived, data: Labelled, is_standardised: bool) -> tuple[Finding, ...]:

@@ -10,6 +10,7 @@ type Floats = NDArray[np.float64]
 
 # With fewer effective draws than this, the draws have missed the region that matters, and cannot tell by how much.
 _STARVED = 15.0
+_BATCHES = 20
 _AUTOCORRELATION = 1.5  # NUTS draws of a density are worth about this many times fewer independent ones
 
 
@@ -31,7 +32,9 @@ class Estimate:
         is_possible = peak > -np.inf
         log_values -= np.where(is_possible, peak, 0.0)[..., None]
         weights = np.exp(log_values)
-        total = np.where(is_possible, weights.sum(axis=-1), 1.0)
+        edges = np.linspace(0, size, _BATCHES + 1).astype(np.intp)
+        batches = np.add.reduceat(weights, edges[:-1], axis=-1)
+        total = np.where(is_possible, batches.sum(axis=-1), 1.0)
         squares = np.vecdot(weights, weights) / total**2
         value, slack = np.log(total / size), np.zeros(peak.shape)
         is_starved = squares > 1 / min(_STARVED, size / 4)
@@ -42,7 +45,9 @@ class Estimate:
             slack[is_starved] = np.maximum(
                 starved.mean(axis=-1) + starved.var(axis=-1) / 2 - value[is_starved], 1.0
             )
-        return cls(value + peak, _AUTOCORRELATION * np.maximum(squares - 1 / size, 0.0), slack)
+        # Chains that mix slowly, or disagree, show in the scatter between stretches of draws.
+        between = np.square(batches / total[..., None] - np.diff(edges) / size).sum(axis=-1) * is_possible
+        return cls(value + peak, np.maximum(_AUTOCORRELATION * (squares - 1 / size), between), slack)
 
     def __getitem__(self, index: object) -> Self:
         return type(self)(self.value[index], self.variance[index], self.slack[index])  # type: ignore[call-overload]

@@ -18,6 +18,7 @@ from pplbayes.inference.curvature import Shape
 from pplbayes.inference.optimize import Vector, climb, maximise
 
 _MODE_ITERATIONS = 500
+_MOST_MISS = 0.6  # nats for each parameter of a block, with some to spare for small ones
 _STARTS = 100  # the mode is sought from the highest of this many draws
 
 
@@ -33,9 +34,11 @@ class Corrector:
         self.blocks = objective.blocks(thetas[[0, -1]])
         self._heights = np.empty((0, self.blocks.count))
         highest = self.thetas[np.nan_to_num(self.heights(_STARTS).sum(axis=1), nan=-np.inf).argmax()]
-        self.shape = Shape.at(objective, maximise(objective, highest, _MODE_ITERATIONS).theta, self.blocks)
+        mode = maximise(objective, highest, _MODE_ITERATIONS)
+        self.shape = Shape.at(objective, mode.theta, self.blocks)
         self.peak = self.blocks.sum_terms(objective.terms(self.shape.centre)[0])
         self.standardised = np.linalg.solve(self.shape.root, (self.thetas - self.shape.centre).T).T
+        self.is_usable = not mode.problem and self._is_bell_shaped()
         self.stand_ins = first_present(objective.rows.x)
 
     def heights(self, count: int | None) -> NDArray[np.float64]:
@@ -45,6 +48,13 @@ class Corrector:
             [self._heights, *(self.blocks.sum_terms(self.objective.terms(theta)[0]) for theta in new)]
         )
         return self._heights[:count]
+
+    def _is_bell_shaped(self) -> bool:
+        """Whether the normal at the mode foretells the draws' heights. A ring, a funnel or rival peaks fail this."""
+        foretold = [self.peak - self.blocks.sum_parameters(z**2) / 2 for z in self.standardised[:_STARTS]]
+        misses = np.quantile(np.abs(self.heights(_STARTS) - foretold), 0.8, axis=0, method="higher")
+        sizes = self.blocks.sum_parameters(np.ones(len(self.shape.centre)))
+        return bool((misses < _MOST_MISS * (sizes + 8)).all())
 
 
 class Refit:

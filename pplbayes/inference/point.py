@@ -69,7 +69,8 @@ def _check_not_collapsed(group: Group, found: Maximum, what: str) -> None:
             raise FitError(
                 f"{what} does not exist for {group.owner} ({len(rows)} rows): the density of the column "
                 f"{listing(np.array(trace.columns)[cells])} collapses onto the rows as a scale shrinks to zero. "
-                'Use inference="posterior" with a prior that keeps scales from zero, or bound the scale below.'
+                "Drop the column if it is constant; otherwise use a prior that keeps scales from zero, "
+                'with inference="posterior".'
             )
 
 

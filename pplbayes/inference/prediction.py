@@ -130,7 +130,13 @@ def simulate(fit: Fit, y: NDArray[np.intp], rng: np.random.Generator) -> NDArray
 
 
 def numbers_per_set(fit: Fit) -> int:
-    return max(1, sum(values[0].size for values in fit.stack.values()))
+    """The size of one set of parameters."""
+    one = (
+        conjugate(fit).draw(fit.stack, np.zeros(1, np.intp), np.random.default_rng(0))
+        if fit.conjugate
+        else fit.stack
+    )
+    return max(1, sum(values[0].size for values in one.values()))
 
 
 def row_blocks(n_rows: int, numbers_per_row: int, description: str) -> Iterator[slice]:

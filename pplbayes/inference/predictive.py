@@ -1,6 +1,7 @@
 """The predictive densities of a sampled fit: a plain average where that is reliable, corrected where it is not."""
 
 from dataclasses import replace
+from functools import cache
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -53,11 +54,12 @@ def with_correction_if_needed(fit: Fit, data: Labelled) -> Fit:
     if not share:
         return fit
     opening = f"Plain averaging over the draws is unreliable for this model, on {share:.1%} of trial rows"
-    if predictive.derived.trace.size > MOST_PARAMETERS:
-        message = f"{opening}, and the correction takes at most {MOST_PARAMETERS:,} parameters. Such rows are flagged."
-        finding = Finding(
-            "uncorrected predictive", "warning", message, "Use fewer columns or a simpler model."
+    if not any(predictive.corrector(label, data) for label in range(len(fit.counts))):
+        message = (
+            f"{opening}, and cannot be corrected: that takes a posterior with one clear peak, and at most "
+            f"{MOST_PARAMETERS:,} parameters. Rows in doubt are flagged."
         )
+        finding = Finding("uncorrected predictive", "note", message, "More draws leave fewer of them.")
         return replace(fit, findings=(*fit.findings, finding))
     finding = Finding(
         "corrected predictive",
@@ -81,7 +83,7 @@ class Predictive:
         self._terms = [
             RowTerms(self.derived.trace, self.derived.of_group(fit.stack, group)) for group in sorted(groups)
         ]
-        self._correctors: dict[int, Corrector] = {}
+        self._correctors: dict[int, Corrector | None] = {}
 
     def log_density(
         self, table: Table, log_prior: Floats, *, correct: bool
@@ -96,7 +98,9 @@ class Predictive:
                 for row in track(
                     np.flatnonzero(is_wanted), "Correcting the predictive", int(is_wanted.sum())
                 ):
-                    estimate[row] = self._corrected(rows.take(slice(row, row + 1)), log_prior[row])
+                    estimate[row] = self._corrected(
+                        rows.take(slice(row, row + 1)), log_prior[row], self._training
+                    )
         values = estimate.value + self.derived.scaling.log_jacobian(table.dense())[:, None]
         return values, doubt(estimate, log_prior) > TOLERANCE
 
@@ -138,22 +142,22 @@ class Predictive:
             return terms
         return np.stack([terms[:, own].sum(axis=1) for own in members], axis=1)
 
-    def _corrected(self, row: Rows, log_prior: Floats) -> Estimate:
+    def _corrected(self, row: Rows, log_prior: Floats, training: Labelled) -> Estimate:
         """Spend on each class of one row only what its probabilities need."""
         blocks = [Estimate.from_draws(self._block_draws(row, label)[0]) for label in range(len(log_prior))]
         estimate = Estimate(*np.array([list(vars(own.total()).values()) for own in blocks]).T)
-        refits: dict[int, Refit] = {}
 
-        def refit(label: int) -> Refit:
-            if label not in refits:
-                refits[label] = Refit(self._corrector(label), row.of_class(label))
-            return refits[label]
+        @cache
+        def refit(label: int) -> Refit | None:
+            corrector = self.corrector(label, training)
+            found = corrector and Refit(corrector, row.of_class(label))
+            return found if found and found.is_found else None
 
         for label in np.argsort(-estimate.value - log_prior).tolist():
-            if _is_starved(estimate, log_prior)[label] and refit(label).is_found:
+            if _is_starved(estimate, log_prior)[label] and (added := refit(label)):
                 own = blocks[label]
                 is_starved = own.slack > 0
-                laplace = np.fmax(refit(label).laplace(), own.value - _MOST_OVERSHOOT)[is_starved]
+                laplace = np.fmax(added.laplace(), own.value - _MOST_OVERSHOOT)[is_starved]
                 own[is_starved] = Estimate(
                     laplace, np.full_like(laplace, _LAPLACE_VARIANCE / len(laplace)), 0 * laplace
                 )
@@ -162,7 +166,9 @@ class Predictive:
             if doubt(estimate, log_prior) <= _AIM:
                 break
             for label in np.flatnonzero(probability_shifts(estimate, log_prior) > _AIM / 2).tolist():
-                own, moved = blocks[label], refit(label).transported(count)
+                if (added := refit(label)) is None:
+                    continue
+                own, moved = blocks[label], added.transported(count)
                 is_better = (
                     np.isfinite(moved.value)
                     & (moved.slack == 0)
@@ -172,12 +178,16 @@ class Predictive:
                 estimate[label] = own.total()
         return estimate
 
-    def _corrector(self, label: int) -> Corrector:
-        assert self._training is not None
+    def corrector(self, label: int, training: Labelled) -> Corrector | None:
+        """None where the posterior's shape would make a correction worse than the plain average."""
         group = self.derived.group_of(label)
         if group not in self._correctors:
-            objective = self.derived.objectives(self._training)[group]
-            self._correctors[group] = Corrector(objective, self.derived.of_group(self._stack, group))
+            made = None
+            if self.derived.trace.size <= MOST_PARAMETERS:
+                made = Corrector(
+                    self.derived.objectives(training)[group], self.derived.of_group(self._stack, group)
+                )
+            self._correctors[group] = made if made and made.is_usable else None
         return self._correctors[group]
 
 
