@@ -73,7 +73,7 @@ def _as_frame_if_mixed(X: Any, columns: tuple[str, ...] | None, categories: Cate
     if isinstance(X, pd.DataFrame):
         return X
     if np.ma.isMaskedArray(X):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     try:
         cells = np.asarray(X)
     except ValueError as error:

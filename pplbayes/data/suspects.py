@@ -44,7 +44,7 @@ def row_counters(rows: Table) -> list[str]:
     is_candidate = (head == head.round()).all(axis=0) & (np.diff(np.sort(head, axis=0), axis=0) > 0).all(
         axis=0
     )
-    for position in np.flatnonzero(is_candidate):
+    for position in np.flatnonzero(is_candidate).tolist():
         name, cells = rows.columns[position], rows.select([position]).dense()[:, 0]
         is_telling = np.ptp(cells) < 2 * len(cells) or _ID_NAME.search(name)
         if name not in rows.categories and is_telling and len(np.unique(cells)) == len(cells):

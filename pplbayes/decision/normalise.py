@@ -16,8 +16,9 @@ _BLOCK_CELLS = 1 << 17
 _UNDERFLOW = -700.0
 
 
-def proba(log_density: Floats, log_prior: Floats) -> Floats:
-    result = np.empty(log_density.shape[::-1])
+def proba(log_density: Floats, log_prior: Floats, *, overwrite: bool = False) -> Floats:
+    """With ``overwrite``, the result takes the place of ``log_density``."""
+    result = log_density.T if overwrite else np.empty(log_density.shape[::-1])
 
     def finish(rows: slice, block: Floats, _: Floats) -> None:
         _exp_in_place(block)

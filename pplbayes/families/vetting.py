@@ -55,7 +55,7 @@ def constant_column_findings(derived: Derived, data: Labelled) -> tuple[Finding,
     names = [derived.trace.columns[cell] for cell in _continuous_cells(derived) if is_constant[cell]]
     if not names:
         return ()
-    message = f"The column {listing(names)} is constant or empty, and {derived.trace.name!r} has no spread to fit there."
+    message = f"The column {listing(names)} is constant or empty, so it has no spread to fit."
     return (Finding("constant_columns", "warning", message, "Drop it."),)
 
 

@@ -1,7 +1,7 @@
 """Graphs evaluated by NumPy for many draws at once."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pytensor.tensor as pt
@@ -35,7 +35,8 @@ class DrawsByRows:
         outputs: list[Variable],
     ) -> None:
         stacked, outputs = _vectorise(parameters, outputs)
-        on_rows, frontier, self.is_elementwise = set(rows), {}, True
+        on_rows, self.is_elementwise = set(rows), True
+        frontier: dict[Variable, Variable] = {}
         for node in toposort(outputs):
             if on_rows.intersection(node.inputs):
                 on_rows.update(node.outputs)
@@ -51,7 +52,7 @@ class DrawsByRows:
     def hoist(self, *arguments: NDArray[Any]) -> Sequence[Any]:
         hoisted = self._hoist(*arguments)
         # NumPy's loops follow memory order. With the draws innermost they are long, whatever the table's width.
-        order = "F" if self.is_elementwise else "C"
+        order: Literal["F", "C"] = "F" if self.is_elementwise else "C"
         return [np.array(part, order=order) if isinstance(part, np.ndarray) else part for part in hoisted]
 
 

@@ -124,12 +124,13 @@ class Objective:
         probe = replace(
             self, rows=Rows(some.x, some.y, *everything), weights=np.ones(len(some)), prior_weight=1.0
         )
-        reacts = False
+        reactions = []
         for theta in thetas:
             base = probe.terms(theta)[0]
             moved = [probe.terms(theta + step)[0] for step in np.diag(0.3 + 0.01 * np.abs(theta))]
-            reacts = reacts | (np.array(moved) != base) | ~np.isfinite(base)
-        size, n_terms = np.shape(reacts)
+            reactions.append((np.array(moved) != base) | ~np.isfinite(base))
+        reacts = np.any(reactions, axis=0)
+        size, n_terms = reacts.shape
         parameter, term = np.nonzero(reacts)
         links = csr_array((np.ones(len(term)), (parameter, size + term)), shape=(size + n_terms,) * 2)
         block = connected_components(links, directed=False)[1]

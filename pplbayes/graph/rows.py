@@ -45,7 +45,7 @@ class Rows:
     @cached_property
     def arguments(self) -> tuple[NDArray[Any], ...]:
         """The values of ``Trace.row_inputs``."""
-        patterns, pattern = self.present[:1], np.zeros(len(self))
+        patterns, pattern = self.present[:1], np.zeros(len(self), np.intp)
         if self.masked:
             patterns, pattern = np.unique(self.present, axis=0, return_inverse=True)
         dtypes = (np.float64, np.int64, np.float64, np.int64)

@@ -39,7 +39,8 @@ class Simulator:
                 drawn = self._draw(*parameters, x, y, *generators, *trace.constant_values)
             except NotImplementedError as error:
                 raise ModelError(
-                    f"The model {trace.name!r} cannot be simulated. Give each pm.CustomDist a dist= or random= function."
+                    f"The model {trace.name!r} cannot be simulated. "
+                    "Give each pm.CustomDist a dist= or random= function."
                 ) from error
             previous, x = x, x.copy()
             for columns, values in zip(trace.observed_columns, drawn, strict=True):

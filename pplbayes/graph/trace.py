@@ -224,7 +224,8 @@ class Trace:
         )
 
     def _on_training(self, graphs: Sequence[Variable], more: dict[Any, Any] | None = None) -> list[Variable]:
-        return self._with_inputs(graphs, *self.training_inputs, more or {})
+        x, y = self.training_inputs
+        return self._with_inputs(graphs, x, y, more or {})
 
     def _with_inputs(
         self, graphs: Sequence[Variable], x: Variable, y: Variable, more: dict[Any, Any]

@@ -80,7 +80,7 @@ class Refit:
         return (self._heights(self.shape.centre) - self._base.peak + self._log_stretch)[self._wanted]
 
     def transported(self, count: int | None) -> Estimate:
-        """The importance-sampling estimate from the first ``count`` draws (None: all), moved to the new mode and shape."""
+        """Importance sampling with the first ``count`` draws (None: all), moved to the new mode and shape."""
         base, new = self._base, slice(self._log_weights.shape[1], count)
         moved = self.shape.centre + base.standardised[new] @ self.shape.root.T
         if len(moved):

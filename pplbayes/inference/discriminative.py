@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,7 +68,7 @@ def train(start: Fit, data: Labelled, method: Discriminative, class_prior: Float
     with serial_blas:
         for criterion in criteria:
             theta, has_converged = _settle(
-                lambda at, c=criterion: objective(c, at), theta, scale, method.max_iter, weights.sum()
+                partial(objective, criterion), theta, scale, method.max_iter, weights.sum()
             )
     findings = [finding for finding in start.findings if finding.kind != "unidentified"]
     if not has_converged:
@@ -76,7 +78,12 @@ def train(start: Fit, data: Labelled, method: Discriminative, class_prior: Float
                 "not converged", "warning", message, "Raise max_iter or prior_weight in pb.Discriminative()."
             )
         )
-    trained = {"method": method.name, "route": "L-BFGS", "statistics": None, "unidentified": ()}
+    trained: dict[str, Any] = {
+        "method": method.name,
+        "route": "L-BFGS",
+        "statistics": None,
+        "unidentified": (),
+    }
     leaves = [
         replace(part.fit, stack=part.stack(theta[own]), **trained)
         for part, own in zip(parts, slices, strict=True)

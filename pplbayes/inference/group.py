@@ -53,7 +53,7 @@ class Group:
         if np.isfinite(terms).all():
             return (
                 opening
-                + "its prior or gradient is not finite at any starting point. Check the priors' arguments, or set initval=."
+                + "its prior or gradient is not finite at any starting point. Check the priors, or set initval=."
             )
         row, term = np.argwhere(~np.isfinite(terms))[0]
         values = ", ".join(f"{value:.4g}" for value in rows.x[row, cells[term]][:6])

@@ -1,5 +1,6 @@
 """Sampling any PyMC model with nutpie."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +19,7 @@ from pplbayes.kernels.blocks import serial_blas
 _WATCHED_ROWS = 40
 _REMEDY = "Raise draws and tune in pb.Posterior(), use standardize=True, or tighten the priors."
 # ArviZ's name for each statistic, nutpie's, and how the values of independent classes combine.
-_STATISTICS = {
+_STATISTICS: dict[str, tuple[str, Callable[..., NDArray[Any]]]] = {
     "diverging": ("diverging", np.any),
     "energy": ("energy", np.sum),
     "lp": ("logp", np.sum),

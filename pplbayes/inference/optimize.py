@@ -30,14 +30,15 @@ def climb(
     function: ValueAndGradient, start: Vector, max_iter: int, tolerance: float, scale: Vector | float = 1.0
 ) -> tuple[Vector, float, int]:
     """L-BFGS in units of ``scale``: the best point seen, its value, and the iterations used."""
-    best = [function(start)[0], start]
-    origin = best[0]
+    origin = highest = function(start)[0]
+    best = start
 
     def descend(step: Vector) -> tuple[float, Vector]:
+        nonlocal best, highest
         theta = start + scale * step
         value, gradient = function(theta)
-        if value > best[0]:
-            best[:] = value, theta
+        if value > highest:
+            best, highest = theta, value
         # The line search backs away from a high wall, but stops dead at an infinite one.
         return (origin - value if np.isfinite(value) else 1.0), -scale * gradient
 
@@ -50,7 +51,7 @@ def climb(
         "maxls": 40,
     }
     result = minimize(descend, np.zeros_like(start), jac=True, method="L-BFGS-B", options=options)
-    return best[1], best[0], result.nit
+    return best, highest, result.nit
 
 
 def maximise(function: ValueAndGradient, start: Vector, max_iter: int) -> Maximum:

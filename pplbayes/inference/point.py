@@ -33,7 +33,7 @@ def estimate(group: Group, method: ML | PosteriorMode) -> Outcome:
     findings = not_converged(group, found, what)
     unidentified = _unidentified(objective, found) if isinstance(method, ML) else ()
     if unidentified:
-        message = f"Maximum likelihood does not determine {listing(unidentified)} for {group.owner}, so params_ omits it."
+        message = f"Maximum likelihood does not determine {listing(unidentified)} for {group.owner}; params_ omits it."
         findings += (Finding("unidentified", "note", message),)
     return Outcome(
         "L-BFGS", objective.constrain(found.theta[None]), findings=findings, unidentified=unidentified
