@@ -90,7 +90,12 @@ def test_decide_keeps_the_index():
         ([[1.0], [2.0]], [0, 1], [1, -1], "weight of row 1"),
         ([[1.0], [2.0]], [0, 1, 1], None, "2 rows but y has 3"),
         ([[1.0], [2.0]], ["a", 1], None, "mix text and numbers"),
-        (pd.DataFrame({"mass": ["1", "heavy", *range(2, 20)]}), [0, 1] * 10, None, "'mass' has 'heavy' in row 1"),
+        (
+            pd.DataFrame({"mass": ["1", "heavy", *range(2, 20)]}),
+            [0, 1] * 10,
+            None,
+            "'mass' holds numbers, but has 'heavy' in row 1",
+        ),
         (pd.DataFrame([[1, 2], [3, 4]], columns=["a", "a"]), [0, 1], None, "repeats the column name 'a'"),
     ],
 )

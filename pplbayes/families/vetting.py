@@ -64,7 +64,7 @@ def _continuous_cells(derived: Derived) -> list[int]:
         cell
         for variable in derived.trace.observed
         if not variable.is_discrete
-        for cell in variable.cells.flat
+        for cell in variable.cells.ravel().tolist()
     ]
 
 

@@ -40,7 +40,8 @@ def log_density(
 def _product_density(
     fit: Fit, rows: Table, log_prior: NDArray[np.float64], correct: bool
 ) -> tuple[NDArray[np.float64], dict[str, NDArray[np.bool_]]]:
-    total, flags = np.zeros((len(rows), len(fit.counts)), order="F"), {}
+    total = np.zeros((len(rows), len(fit.counts)), order="F")
+    flags: dict[str, NDArray[np.bool_]] = {}
     # Sampled parts come last, when the others have shown which rows are close.
     for positions, leaf in sorted(fit.leaves, key=lambda pair: pair[1].is_sampled):
         values, own = log_density(
