@@ -30,6 +30,8 @@ _HOMES = {
     "ML": "inference.methods",
     "Posterior": "inference.methods",
     "PosteriorMode": "inference.methods",
+    **dict.fromkeys(("Independent", "Mixture", "Problem", "Unnormalised"), "theory"),
+    "simulate": "simulation",
     "Finding": "findings",
     "FitWarning": "findings",
     "DataError": "errors",
@@ -51,6 +53,8 @@ if TYPE_CHECKING:
     from pplbayes.families.gaussian import Gaussian, GaussianPrior
     from pplbayes.findings import Finding, FitWarning
     from pplbayes.inference.methods import ML, Discriminative, Posterior, PosteriorMode
+    from pplbayes.simulation import simulate
+    from pplbayes.theory import Independent, Mixture, Problem, Unnormalised
 
 
 def __getattr__(name: str) -> Any:
