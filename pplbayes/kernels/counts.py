@@ -1,6 +1,6 @@
 """Sums over matrices of counts, dense or sparse: by class for fitting, and by row for scoring."""
 
-from collections.abc import Callable
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,12 @@ from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Positions, spans
 type Matrix = Any
 """A float64 array or a CSR array, which may store zeros."""
 
-_STIRLING_FROM = 1e3
-_TABLE_CELLS = 1 << 22
+COMPILED_FROM = 4_000_000
+"""The number of entries from which compiled loops are worth loading numba."""
+
+_MOST_COMPILED = 1e8  # beyond it, their plain difference of log-gammas loses digits
+_STIRLING_FROM = 1e5
+_TABLE_CELLS, _DEEPEST_TABLE = 1 << 22, 256
 _NEVER = -1e200
 
 
@@ -22,9 +26,16 @@ def stored(matrix: Matrix) -> NDArray[Any]:
     return matrix.data if issparse(matrix) else matrix
 
 
+def csr_view(numbers: NDArray[Any], columns: NDArray[Any], starts: NDArray[Any], width: int) -> csr_array:
+    """A CSR array on these very arrays: SciPy's constructor copies any that is a slice of a larger one."""
+    matrix = csr_array((len(starts) - 1, width))
+    matrix.data, matrix.indices, matrix.indptr = numbers, columns, starts
+    return matrix
+
+
 def with_stored(matrix: Matrix, numbers: NDArray[Any]) -> Matrix:
     """A matrix of the same layout with other numbers in it."""
-    return csr_array((numbers, matrix.indices, matrix.indptr), matrix.shape) if issparse(matrix) else numbers
+    return csr_view(numbers, matrix.indices, matrix.indptr, matrix.shape[1]) if issparse(matrix) else numbers
 
 
 def entries(matrix: Matrix) -> csr_array:
@@ -49,7 +60,11 @@ def nonzero(matrix: Matrix) -> tuple[Positions, Positions, Floats]:
 
 
 def row_sums(matrix: Matrix) -> Floats:
-    return matrix @ np.ones(matrix.shape[1])
+    if not issparse(matrix):
+        return matrix @ np.ones(matrix.shape[1])
+    sums, is_filled = np.zeros(matrix.shape[0]), matrix.indptr[1:] > matrix.indptr[:-1]
+    sums[is_filled] = np.add.reduceat(matrix.data, matrix.indptr[:-1][is_filled])
+    return sums
 
 
 def class_sums(matrix: Matrix, y: Positions, weights: Floats, n_classes: int) -> Floats:
@@ -65,10 +80,13 @@ def class_sums(matrix: Matrix, y: Positions, weights: Floats, n_classes: int) ->
 
 def fingerprints(matrix: Matrix, *, is_binary: bool = False) -> Floats:
     """A number that equal rows share exactly, wherever they stand, and that other rows almost never do."""
-    width = matrix.shape[1]
-    multipliers = (scramble(np.arange(1.0, width + 1)) >> np.uint64(11 + width.bit_length())).astype(float)
     # BLAS adds in any order, which is exact only for these whole numbers times 0 or 1.
-    return (matrix if is_binary else entries(matrix)) @ multipliers
+    return (matrix if is_binary else entries(matrix)) @ _multipliers(matrix.shape[1])
+
+
+@lru_cache(maxsize=2)
+def _multipliers(width: int) -> Floats:
+    return (scramble(np.arange(1.0, width + 1)) >> np.uint64(11 + width.bit_length())).astype(np.float64)
 
 
 def scramble(numbers: NDArray[Any]) -> NDArray[np.uint64]:
@@ -87,80 +105,111 @@ def lookup_sums(slots: NDArray[np.integer], table: Floats) -> Floats:
     return csr_array((np.ones(slots.size), slots.ravel(), starts), (n_rows, len(table))) @ table
 
 
-def power_sums(bases: Floats) -> Callable[[Matrix], Floats]:
-    """Σ_j x[row, j] log bases[j, component], in which 0 log 0 is 0, as a function of x."""
-    with np.errstate(divide="ignore"):
-        table = np.maximum(np.log(bases, order="C"), _NEVER)
-    has_zeros = not bases.all()
+def tally(
+    counts: Matrix, y: Positions, weights: Floats, n_classes: int, n_entries: int
+) -> tuple[Floats, Floats, Floats]:
+    """The ``class_sums``, ``row_sums`` and ``fingerprints`` of a block, one of ``n_entries`` in all."""
+    if n_entries < COMPILED_FROM:
+        return class_sums(counts, y, weights, n_classes), row_sums(counts), fingerprints(counts)
+    from pplbayes.kernels import count_loops
 
-    def sums(counts: Matrix) -> Floats:
-        result = counts @ table
-        return np.where(result < -np.sqrt(-_NEVER), -np.inf, result) if has_zeros else result
-
-    return sums
+    return count_loops.tally(*_parts(counts), y, weights, _multipliers(counts.shape[1]), n_classes)
 
 
-def log_factorial_sums(counts: Matrix) -> Floats:
-    """Σ_j log x[row, j]!"""
-    numbers = stored(counts)
+def _parts(matrix: Matrix) -> tuple[NDArray[Any], ...]:
+    matrix = entries(matrix)
+    return matrix.data, matrix.indices, matrix.indptr
+
+
+class PowerSums:
+    """Σ_j log(bases[j, component] ** x[row, j] / x[row, j]!), and Σ_j x[row, j], as a function of x."""
+
+    def __init__(self, bases: Floats, n_entries: int, largest: float) -> None:
+        with np.errstate(divide="ignore"):  # a finite stand-in for log 0, so that 0 times it is 0
+            self._table = np.maximum(np.log(bases, order="C"), _NEVER)
+        self._has_zeros = not bases.all()
+        self._is_compiled = n_entries >= COMPILED_FROM and largest < _MOST_COMPILED
+
+    def __call__(self, counts: Matrix) -> tuple[Floats, Floats]:
+        if self._is_compiled and issparse(counts):
+            from pplbayes.kernels import count_loops
+
+            sums, totals = count_loops.power_sums(*_parts(counts), self._table)
+        else:
+            log_divisors = row_sums(with_stored(counts, log_factorials(stored(counts))))
+            sums, totals = counts @ self._table - log_divisors[:, None], row_sums(counts)
+        if self._has_zeros:
+            sums[sums < -np.sqrt(-_NEVER)] = -np.inf
+        return sums, totals
+
+
+def log_factorials(numbers: Floats) -> Floats:
     largest = numbers.max(initial=0.0)
     if largest < numbers.size and ((whole := numbers.astype(np.intp)) == numbers).all():
-        return row_sums(with_stored(counts, gammaln(np.arange(1, largest + 2)).take(whole)))
-    return row_sums(with_stored(counts, gammaln(numbers + 1)))
+        return gammaln(np.arange(1, largest + 2)).take(whole)
+    return gammaln(numbers + 1)
 
 
 def log_rising(start: Floats, steps: Floats) -> Floats:
-    """log Γ(start + steps) - log Γ(start), accurate also where the two nearly cancel."""
-    start, steps = np.broadcast_arrays(start, steps)
-    result = np.log(start, order="C")
-    is_other = steps != 1
-    start, steps = start[is_other], steps[is_other]
-    other = gammaln(start + steps) - gammaln(start)
-    if (is_large := start > _STIRLING_FROM).any():
-        start, steps = start[is_large], steps[is_large]
+    """log Γ(start + steps) - log Γ(start)"""
+    result = gammaln(start + steps) - gammaln(start)
+    if start.max(initial=0) > _STIRLING_FROM:  # the two terms nearly cancel
+        is_large = np.broadcast_to(start > _STIRLING_FROM, result.shape)
+        start, steps = (np.broadcast_to(part, result.shape)[is_large] for part in (start, steps))
         end = start + steps
-        other[is_large] = (
+        result[is_large] = (
             (start - 0.5) * np.log1p(steps / start) + steps * (np.log(end) - 1) - steps / (12 * start * end)
         )
-    result[is_other] = other
     return result
 
 
 def log_multisets(kinds: Floats, count: Floats) -> Floats:
     """log C(kinds + count - 1, count), of which the Dirichlet-multinomial and negative binomial are made."""
-    return log_rising(kinds, count) - gammaln(count + 1)
+    if kinds.shape != count.shape:
+        return log_rising(kinds, count) - gammaln(count + 1)
+    result, is_other = np.log(kinds), count != 1  # most words occur once
+    result[is_other] = log_rising(kinds[is_other], count[is_other]) - gammaln(count[is_other] + 1)
+    return result
 
 
-def multiset_sums(kinds: Floats, n_entries: int, largest: float) -> Callable[[Matrix], Floats]:
-    """Σ_j log_multisets(kinds[j, component], x[row, j]) as a function of x.
+class MultisetSums:
+    """Σ_j log_multisets(kinds[j, component], x[row, j]), and Σ_j x[row, j], as a function of x.
 
     Small whole counts are looked up, in a table that is only as deep as ``n_entries`` in all can pay for.
     """
-    width, n_components = kinds.shape
-    affordable = min(n_entries // max(width, 1), max(1, _TABLE_CELLS // max(kinds.size, 1)))
-    depth = int(min(largest, affordable))
-    table = np.zeros((depth + 1, width, n_components))
-    for count in range(1, depth + 1):
-        np.log((kinds + (count - 1)) / count, out=table[count])
-        table[count] += table[count - 1]
 
-    def sums(counts: Matrix) -> Floats:
-        matrix = entries(counts)
-        places = np.minimum(matrix.data, depth).astype(matrix.indices.dtype)
-        rest = np.flatnonzero(places != matrix.data)
+    def __init__(self, kinds: Floats, n_entries: int, largest: float) -> None:
+        affordable = min(n_entries // max(len(kinds), 1), max(1, _TABLE_CELLS // max(kinds.size, 1)))
+        depth = int(min(largest, affordable, _DEEPEST_TABLE))
+        self._kinds, self._table = kinds, np.zeros((depth + 1, *kinds.shape))
+        for count in range(1, len(self._table)):
+            np.log((kinds + (count - 1)) / count, out=self._table[count])
+            self._table[count] += self._table[count - 1]
+        self._is_compiled = n_entries >= COMPILED_FROM and kinds.max(initial=largest) < _MOST_COMPILED
+
+    def __call__(self, counts: Matrix) -> tuple[Floats, Floats]:
+        numbers, columns, starts = _parts(counts)
+        if self._is_compiled:
+            from pplbayes.kernels import count_loops
+
+            sums, totals, rest, rows = count_loops.multiset_sums(numbers, columns, starts, self._table)
+            if len(rest):
+                count_loops.add_multisets(
+                    sums, rows, columns[rest], numbers[rest], self._kinds, self._log_gamma
+                )
+            return sums, totals
+        table = self._table.reshape(-1, self._kinds.shape[1])
+        places = np.minimum(numbers, len(self._table) - 1).astype(columns.dtype)
+        rest = np.flatnonzero(places != numbers)
         places[rest] = 0
-        places *= width
-        places += matrix.indices
-        shape = (matrix.shape[0], (depth + 1) * width)
-        result = csr_array((np.ones(len(places)), places, matrix.indptr), shape) @ table.reshape(
-            -1, n_components
-        )
-        for block in spans(len(rest), BLOCK_CELLS // n_components):
+        sums = csr_view(np.ones(len(places)), places * len(self._kinds) + columns, starts, len(table)) @ table
+        for block in spans(len(rest), BLOCK_CELLS // sums.shape[1]):
             which = rest[block]
-            terms = log_multisets(kinds[matrix.indices[which]], matrix.data[which, None])
-            rows = np.searchsorted(matrix.indptr, which, side="right") - 1
-            firsts = np.flatnonzero(np.diff(rows, prepend=-1))
-            result[rows[firsts]] += np.add.reduceat(terms, firsts)
-        return result
+            terms = log_multisets(self._kinds.take(columns[which], axis=0), numbers[which, None])
+            by_row = np.searchsorted(which, starts)
+            sums += csr_view(np.ones(len(which)), np.arange(len(which)), by_row, len(which)) @ terms
+        return sums, row_sums(counts)
 
-    return sums
+    @cached_property
+    def _log_gamma(self) -> Floats:
+        return gammaln(self._kinds)

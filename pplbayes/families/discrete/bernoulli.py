@@ -119,6 +119,7 @@ class ResolvedBernoulli(DirichletCounted):
         return Survey({"counts": counts.reshape(len(counts), -1)}, keys)
 
     def in_support(self, rows: Table) -> NDArray[np.bool_]:
+        """The rows that the family can produce."""
         values = rows.dense()
         return (np.isnan(values) | (values == self.scaling.undo(self.scaling.apply(values) == 1))).all(axis=1)
 

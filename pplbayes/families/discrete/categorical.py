@@ -29,21 +29,22 @@ _MANY_LEVELS = 20
 class Categorical(Family):
     """Each column takes one of its levels: x[j] | class ~ Categorical(p[class, j]), with p ~ Dirichlet.
 
-    Columns hold text, categories, booleans or whole numbers. A level that a pandas category declares gets prior
-    mass even if no row shows it; any other new value counts as missing, and its row is flagged.
+    Columns hold text, categories, booleans or whole numbers. A level that a pandas category declares gets
+    prior mass even if no row shows it; any other new value counts as missing, and its row is flagged.
 
     Parameters
     ----------
     alpha
         Pseudo-counts for each level; 1 is Laplace's rule. By default, set by leave-one-out class log loss.
     pooling
-        From 0, which spreads the pseudo-counts evenly, to 1, which spreads them like the levels of all classes
-        together. By default it is tuned with ``alpha``, and 0 if ``alpha`` is given.
+        From 0, which spreads the pseudo-counts evenly, to 1, which spreads them like the levels of all
+        classes together. By default it is tuned with ``alpha``, and 0 if ``alpha`` is given.
 
     Examples
     --------
     >>> import pplbayes as pb
-    >>> clf = pb.BayesClassifier(pb.Categorical(alpha=1)).fit([["red"], ["red"], ["red"], ["tan"]], list("aabb"))
+    >>> X = [["red"], ["red"], ["red"], ["tan"]]
+    >>> clf = pb.BayesClassifier(pb.Categorical(alpha=1)).fit(X, list("aabb"))
     >>> clf.predict_proba([["red"]]).round(2).tolist()
     [[0.6, 0.4]]
     """
@@ -67,7 +68,7 @@ class Categorical(Family):
         survey = family.survey(data)
         counts = survey.statistics["counts"]
         is_declared = np.repeat([name in rows.categories for name in rows.columns], guess.sizes)
-        levels = guess.keeping(is_declared | counts.any(axis=0))
+        levels = guess.keeping(is_declared | (rows.values.dtype == bool) | counts.any(axis=0))
         survey = survey._replace(statistics={"counts": levels.adopt(counts, guess)})
         family = replace(family, scaling=levels, doubts=_doubts(data, levels))
         return settle(family, survey, data, needs_prior and self.alpha is None, self.pooling)
@@ -116,9 +117,6 @@ class ResolvedCategorical(Tabulated):
         if len(rows.categories) < len(self.columns):  # coding has already flagged the others
             map_blocks(mark, row_blocks(rows))
         return marked
-
-    def in_support(self, rows: Table) -> NDArray[np.bool_]:
-        return ~self.unseen(replace(rows, categories={}))
 
     def absorb(self, statistics: Stack, data: Labelled) -> tuple[Resolved, Stack]:
         batch = Categorical().resolve(data, needs_prior=False)

@@ -6,13 +6,22 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, issparse
+from scipy.sparse import issparse
 
 from pplbayes.data.labelled import Labelled
 from pplbayes.data.table import SparseTable, Table
 from pplbayes.errors import DataError
 from pplbayes.kernels.blocks import Floats, Positions, map_blocks, spans
-from pplbayes.kernels.counts import Matrix, class_sums, entries, fingerprints, rows_of, stored, with_stored
+from pplbayes.kernels.counts import (
+    Matrix,
+    class_sums,
+    csr_view,
+    entries,
+    fingerprints,
+    rows_of,
+    stored,
+    with_stored,
+)
 
 MOST_NUMBERS = 100_000_000
 _BLOCK_ENTRIES = 1 << 18
@@ -29,8 +38,8 @@ class Cells(NamedTuple):
         values, holes = (part.toarray() if issparse(part) else part for part in self)
         return values, np.ones_like(values) if holes is None else 1 - holes
 
-    def fingerprints(self, *, is_binary: bool = False) -> Floats:
-        keys = fingerprints(self.values, is_binary=is_binary)
+    def with_holes(self, keys: Floats) -> Floats:
+        """The values' fingerprints, changed so as to tell a missing cell from a 0."""
         return keys if self.holes is None else keys - np.pi * fingerprints(self.holes, is_binary=True)
 
 
@@ -41,8 +50,8 @@ def read(rows: Table, block: slice) -> Cells:
     if isinstance(rows, SparseTable):
         starts = rows.values.indptr[block.start : block.stop + 1]
         own = slice(starts[0], starts[-1])
-        parts = (rows.values.data[own].astype(np.float64), rows.values.indices[own], starts - starts[0])
-        values = csr_array(parts, (len(starts) - 1, len(rows.columns)))
+        numbers = rows.values.data[own].astype(np.float64, copy=False)
+        values = csr_view(numbers, rows.values.indices[own], starts - starts[0], len(rows.columns))
     else:
         values = np.asarray(rows.values[block], dtype=np.float64)
     first, last = np.searchsorted(rows.incomplete, [block.start, block.stop])
@@ -91,7 +100,7 @@ def by_component(values: Floats) -> Floats:
 
 
 def gather(data: Labelled, width: int, work: Callable[[slice], tuple[Any, ...]]) -> list[Any]:
-    """Each of the results of ``work`` over the blocks, of which there are few if a table of counts is large."""
+    """Each result of ``work`` over the blocks, which are long enough to pay for a table of counts each."""
     size = len(data.classes) * width
     if size > MOST_NUMBERS:
         raise DataError(
@@ -102,12 +111,13 @@ def gather(data: Labelled, width: int, work: Callable[[slice], tuple[Any, ...]])
 
 
 def sums_and_sizes(data: Labelled, reader: Reader, *, is_binary: bool) -> tuple[Floats, Floats, Floats]:
-    """By class and column, the sum of the cells and the weight of those present; and each row's fingerprint."""
+    """By class and column, the cells' sum and the weight of those present; and the rows' fingerprints."""
 
     def work(block: slice) -> tuple[Any, ...]:
         cells, members = reader(data.rows, block), (data.y[block], data.weights[block], len(data.classes))
         missing = 0.0 if cells.holes is None else class_sums(cells.holes, *members)
-        return class_sums(cells.values, *members), missing, cells.fingerprints(is_binary=is_binary)
+        keys = cells.with_holes(fingerprints(cells.values, is_binary=is_binary))
+        return class_sums(cells.values, *members), missing, keys
 
     sums, missing, keys = gather(data, len(data.rows.columns), work)
     total = np.sum(sums, axis=0)

@@ -24,8 +24,11 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
+_HEAVY_ALPHA = 16
+
+
 class Smoothing(NamedTuple):
-    """``alpha`` pseudo-counts for each level, of which the share ``pooling`` follows the pooled frequencies."""
+    """``alpha`` pseudo-counts a level, of which the share ``pooling`` follows the pooled frequencies."""
 
     alpha: float = 1.0
     pooling: float = 0.0
@@ -69,10 +72,6 @@ class Counted(Resolved):
     def log_predictive(self, hyperparameters: Stack, rows: Table) -> Floats: ...
 
     @abstractmethod
-    def in_support(self, rows: Table) -> NDArray[np.bool_]:
-        """The rows that can be scored as they stand: nothing in them is refused or counts as unseen."""
-
-    @abstractmethod
     def varies(self, statistics: Stack) -> bool:
         """Whether any column could tell classes apart, so that there is something to tune on."""
 
@@ -113,9 +112,11 @@ class Counted(Resolved):
         if not self.smoothing.is_tuned:
             return []
         chosen = (
-            f"alpha={self.smoothing.alpha:.3g}" + self.has_pooling * f", pooling={self.smoothing.pooling:g}"
+            f"alpha={self.smoothing.alpha:g}" + self.has_pooling * f", pooling={self.smoothing.pooling:g}"
         )
         message = f"The {self.name} smoothing was set from the training rows: {chosen}."
+        if self.smoothing.alpha >= _HEAVY_ALPHA:
+            message += " A large alpha tempers the probabilities, and also flattens parameters and samples."
         return [Finding("tuned_prior", "note", message, f"Pass that to pb.{self.name.title()}() to fix it.")]
 
     def with_smoothing(self, factor: float) -> Self | None:

@@ -47,7 +47,7 @@ class Simplices:
 
 @dataclass(frozen=True, eq=False)
 class DirichletCounted(Counted):
-    """The statistics hold ``counts`` (label, slot), and hyperparameters the ``concentration`` (S, label, slot).
+    """Statistics hold ``counts`` (label, slot), and hyperparameters ``concentration`` (S, label, slot).
 
     The Jacobian of PyMC's simplex transform cancels the Dirichlet's -1, so the mode is the posterior mean.
     """

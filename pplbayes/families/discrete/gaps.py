@@ -2,7 +2,8 @@
 
 Given their own total, a row's present counts are multinomial with p renormalised over them, so the row's
 likelihood is Π p[j] ** x[j] / (Σ p[present]) ** total. The sum in the denominator breaks conjugacy. With one
-gamma variable for each row it turns into a rate for each column, which gives both an EM step and a Gibbs sweep.
+gamma variable for each row it turns into a rate for each column, which gives both an EM step and a Gibbs
+sweep.
 """
 
 from collections.abc import Iterator

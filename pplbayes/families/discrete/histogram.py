@@ -1,7 +1,7 @@
 """Independent continuous columns with no assumed shape."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +10,13 @@ from numpy.typing import NDArray
 
 from pplbayes.data.labelled import Labelled
 from pplbayes.data.scaling import Scaling
-from pplbayes.data.table import Table
 from pplbayes.errors import PplbayesError, listing
-from pplbayes.families.base import Family, Stack
+from pplbayes.families.base import Family, Resolved, Stack
 from pplbayes.families.discrete.bins import Bins, quantile_edges
 from pplbayes.families.discrete.counted import given_smoothing, is_number, restored
 from pplbayes.families.discrete.tabulated import Tabulated
 from pplbayes.families.discrete.tuning import settle
+from pplbayes.findings import Finding
 from pplbayes.kernels.blocks import Floats
 
 if TYPE_CHECKING:
@@ -31,8 +31,8 @@ _MOST_DEFAULT_BINS = 100
 class Histogram(Family):
     """Each column's density is a histogram: p(x[j] | class) = p[class, j, bin] / width, with p ~ Dirichlet.
 
-    The classes share the bins. The outer two go on beyond the training range with a heavy tail, so the density
-    integrates to one over the whole line, and a far value counts as the nearest bin does.
+    The classes share the bins. The outer two go on beyond the training range with a heavy tail, so the
+    density integrates to one over the whole line, and a far value counts as the nearest bin does.
 
     Parameters
     ----------
@@ -45,9 +45,9 @@ class Histogram(Family):
     Examples
     --------
     >>> import pplbayes as pb
-    >>> model = pb.Histogram(bins=[0, 1, 2], alpha=1)
-    >>> pb.BayesClassifier(model).fit([[0.2], [0.7], [1.1], [1.6]], list("aabb")).predict_proba([[9.0]]).round(2)
-    array([[0.25, 0.75]])
+    >>> clf = pb.BayesClassifier(pb.Histogram(bins=[0, 1, 2], alpha=1))
+    >>> clf.fit([[0.2], [0.7], [1.1], [1.6]], list("aabb")).predict_proba([[9.0]]).round(2).tolist()
+    [[0.25, 0.75]]
     """
 
     def __init__(
@@ -89,15 +89,30 @@ class Histogram(Family):
 
 @dataclass(frozen=True, eq=False)
 class ResolvedHistogram(Tabulated):
+    """``late`` names the columns that began to vary only after the bins were set."""
+
     scaling: Bins
+    late: tuple[str, ...] = ()
 
     name = "histogram"
 
     def state(self) -> dict[str, NDArray[Any]]:
         return super().state() | {"sizes": self.scaling.sizes, "edges": self.scaling.edges}
 
-    def in_support(self, rows: Table) -> NDArray[np.bool_]:
-        return np.ones(len(rows), dtype=bool)
+    def findings(self) -> list[Finding]:
+        if not self.late:
+            return super().findings()
+        message = f"The column {listing(self.late)} has no bins, because it did not vary in the first batch."
+        remedy = "Start with a larger batch, or give its edges in bins."
+        return [Finding("ignored column", "warning", message, remedy), *super().findings()]
+
+    def absorb(self, statistics: Stack, data: Labelled) -> tuple[Resolved, Stack]:
+        late = list(self.late)
+        for column in np.flatnonzero(~self.scaling.used):
+            values = data.rows.values[:, column]
+            if ((values == values) & (values != self.scaling.by_column[column][0])).any():
+                late.append(self.columns[column])
+        return Tabulated.absorb(replace(self, late=tuple(dict.fromkeys(late))), statistics, data)
 
     def describe(self, parameters: Stack) -> "xr.Dataset":
         import xarray as xr
@@ -129,6 +144,6 @@ def _edges(binning: Any, data: Labelled, column: int) -> Floats:
     if 3 <= len(edges) <= MOST_BINS + 1 and all(map(is_number, edges)) and (np.diff(edges) > 0).all():
         return edges.astype(np.float64)
     raise PplbayesError(
-        f"bins for the column {data.rows.columns[column]!r} must be a whole number from 2 to {MOST_BINS:,}, or "
-        f"three or more finite edges in rising order, not {binning!r}. The outer bins reach beyond their edges."
+        f"bins for the column {data.rows.columns[column]!r} must be a whole number from 2 to {MOST_BINS:,}, "
+        f"or three or more finite edges in rising order, not {binning!r}. The outer bins have no end."
     )

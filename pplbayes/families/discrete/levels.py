@@ -33,7 +33,9 @@ class Levels(Coding):
         """Every declared level and every value in the rows, and perhaps others in between."""
         ends = np.array(map_blocks(lambda block: _checked_range(rows, block), row_blocks(rows)))
         low, high = np.nan_to_num([np.fmin.reduce(ends[:, 0]), np.fmax.reduce(ends[:, 1])])
-        is_narrow = (high - low) * len(rows.columns) <= min(_MOST_GUESSES, rows.values.size)
+        is_narrow = (high - low) * len(rows.columns) <= min(
+            _MOST_GUESSES, rows.values.size
+        ) or high - low <= 1
 
         def values_of(position: int, name: str) -> Floats:
             if name in rows.categories:
@@ -106,6 +108,8 @@ class Levels(Coding):
 
 def _checked_range(rows: Table, block: slice) -> tuple[float, float]:
     values = rows.values[block]
+    if values.dtype == bool:
+        return 0.0, 1.0
     low, high = float(np.fmin.reduce(values, axis=None)), float(np.fmax.reduce(values, axis=None))
     if values.dtype.kind == "f" and (is_fraction := np.floor(values) < values).any():
         why = (

@@ -18,17 +18,17 @@ class Multinomial(Family):
     """A row counts draws from one vocabulary: x | total, class ~ Multinomial(total, p[class]), p ~ Dirichlet.
 
     The predictive is the Dirichlet-multinomial. Sparse input stays sparse, and counts may be fractions, as in
-    tf-idf. The total is taken as given, so it is no evidence, and a row with missing counts is scored given the
-    total of the others.
+    tf-idf. The total is taken as given, so it is no evidence, and a row with missing counts is scored given
+    the total of the others.
 
     Parameters
     ----------
     alpha, pooling
         The smoothing, as in ``Categorical``.
     declared
-        If true, every column is a word of the vocabulary, and gets prior mass. If false, a column that is 0 in
-        all training rows counts as missing, and rows that use it are flagged. By default it is true only if
-        ``alpha`` is given, which is then the textbook model.
+        If true, every column is a word of the vocabulary, and gets prior mass. If false, a column that is 0
+        in all training rows counts as missing, and rows that use it are flagged. By default it is true only
+        if ``alpha`` is given, which is then the textbook model.
 
     Examples
     --------

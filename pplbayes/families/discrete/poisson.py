@@ -90,28 +90,29 @@ class ResolvedPoisson(Counted):
         return bool(statistics["events"].any())
 
     def in_support(self, rows: Table) -> NDArray[np.bool_]:
+        """The rows that the family can produce."""
         return ~_is_no_count(rows.dense()).any(axis=1)
 
     def log_density(self, parameters: Stack, rows: Table) -> Floats:
         rate = cells.by_component(parameters["rate"])
-        powers, total = kernels.power_sums(rate), rate.sum(axis=0)
+        powers, total = kernels.PowerSums(rate, *cells.extent(rows)), rate.sum(axis=0)
 
         def score(block: slice) -> Floats:
             values, holes = _read(rows, block)
-            scores = powers(values) - total - kernels.log_factorial_sums(values)[:, None]
+            scores = powers(values)[0] - total
             return scores if holes is None else scores + holes @ rate
 
         return cells.score_blocks(rows, parameters["rate"].shape, score)
 
     def log_predictive(self, hyperparameters: Stack, rows: Table) -> Floats:
         events, exposure = (cells.by_component(hyperparameters[name]) for name in ("events", "exposure"))
-        multisets = kernels.multiset_sums(events, *cells.extent(rows))
+        multisets = kernels.MultisetSums(events, *cells.extent(rows))
         of_zero, per_event = _log_zero(events, exposure), np.log1p(exposure)
         total = of_zero.sum(axis=0)
 
         def score(block: slice) -> Floats:
             values, holes = _read(rows, block)
-            scores = multisets(values) - values @ per_event + total
+            scores = multisets(values)[0] - values @ per_event + total
             return scores if holes is None else scores - holes @ of_zero
 
         return cells.score_blocks(rows, hyperparameters["events"].shape, score)
@@ -187,8 +188,8 @@ def _read(rows: Table, block: slice) -> cells.Cells:
     found = cells.read(rows, block)
     if (is_wrong := _is_no_count(kernels.stored(found.values))).any():
         why = (
-            "pb.Poisson takes counts: whole numbers from 0 up. Correct the cell, make it NaN if it is missing, "
-            "or use pb.Gamma or pb.Gaussian for a measurement."
+            "pb.Poisson takes counts: whole numbers from 0 up. Correct the cell, make it NaN if it is "
+            "missing, or use pb.Gamma or pb.Gaussian for a measurement."
         )
         cells.refuse(rows, block, found.values, is_wrong, why)
     return found

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,12 @@ from pplbayes.data.table import SparseTable
 from pplbayes.decision import normalise
 from pplbayes.families.base import Stack
 from pplbayes.families.discrete.counted import Counted, Smoothing, Survey
-from pplbayes.kernels.blocks import Floats, Positions, serial_blas
+from pplbayes.kernels.blocks import Floats, Positions, map_blocks, serial_blas
 from pplbayes.kernels.counts import scramble
 
 _MOST_ROWS, _FEWEST_ROWS = 2_000, 200
 _MOST_TERMS = 2_000_000  # cells times classes in one evaluation
-_RUNG = np.log(4.0)
-_LOWEST_RUNG, _HIGHEST_RUNG = -6, 4  # alpha from 1/4096 to 256
+_SCANNED_POWERS = range(-12, 9, 4)  # alpha from 1/4096 to 256
 # A few rows that happen to separate would take alpha to its lowest, so log(alpha) has a normal prior.
 _LOG_ALPHA_SD = 1.5
 _POOLINGS = (1.0, 0.0)
@@ -43,9 +42,9 @@ def settle[F: Counted](
         sample = _distinct_rows(data, survey.keys)
         loss = _left_out_loss(family, statistics, sample, data.counts)
         poolings = _POOLINGS if pooling is None and family.has_pooling else (smoothing.pooling,)
-        found = [(*_descend(partial(loss, pooling=share)), share) for share in poolings]
-        _, log_alpha, share = min(found, key=lambda candidate: round(candidate[0], 6))
-        smoothing = Smoothing(float(f"{np.exp(log_alpha):.3g}"), share, True)
+        found = map_blocks(lambda share: (*_search(partial(loss, pooling=share)), share), poolings)
+        _, alpha, share = min(found, key=lambda candidate: round(candidate[0], 6))
+        smoothing = Smoothing(alpha, share, True)
     return replace(family, smoothing=smoothing)
 
 
@@ -87,11 +86,11 @@ def _left_out_loss(
     log_shares[own] = np.log(np.maximum(left, 0) + 1)
     held_out = replace(sample, weights=removed)
 
-    def loss(log_alpha: float, pooling: float) -> float:
-        candidate = replace(family, smoothing=Smoothing(np.exp(log_alpha), pooling))
+    def loss(alpha: float, pooling: float) -> float:
+        candidate = replace(family, smoothing=Smoothing(alpha, pooling))
         scores = candidate.log_predictive_left_out(candidate.posterior(statistics), held_out)
         log_proba = normalise.log_proba(scores + log_shares, np.zeros(len(class_counts)))
-        return float(-weights @ log_proba[own] + 0.5 * (log_alpha / _LOG_ALPHA_SD) ** 2)
+        return float(-weights @ log_proba[own] + 0.5 * (np.log(alpha) / _LOG_ALPHA_SD) ** 2)
 
     return loss
 
@@ -112,14 +111,15 @@ def _removed(family: Counted, statistics: Stack, sample: Labelled, class_counts:
     return removed
 
 
-def _descend(loss: Callable[[float], float]) -> tuple[float, float]:
-    """The least loss and its log(alpha): walk downhill from alpha = 1, then take a parabola's vertex."""
-    at, rung = cache(lambda rung: loss(rung * _RUNG)), 0
-    direction = -1 if at(-1) < at(0) else 1
-    while _LOWEST_RUNG <= rung + direction <= _HIGHEST_RUNG and at(rung + direction) < at(rung):
-        rung += direction
-    if rung in (_LOWEST_RUNG, _HIGHEST_RUNG):
-        return at(rung), rung * _RUNG
-    below, middle, above = at(rung - 1), at(rung), at(rung + 1)
-    vertex = rung + 0.5 * (below - above) / max(below - 2 * middle + above, 1e-12)
-    return min((middle, rung * _RUNG), (at(vertex), vertex * _RUNG))
+def _search(loss: Callable[[float], float]) -> tuple[float, float]:
+    """The least loss and its alpha, a power of two.
+
+    The scan covers the whole range, because the loss often has two valleys: one where the model holds, and
+    one where heavy smoothing tempers columns that repeat each other's evidence.
+    """
+    losses = {power: loss(2.0**power) for power in _SCANNED_POWERS}
+    for step in (2, 1, 0):
+        best = min(losses, key=lambda power: round(losses[power], 6))
+        nearby = {best - step, best + step} & set(range(_SCANNED_POWERS[0], _SCANNED_POWERS[-1]))
+        losses |= {power: loss(2.0**power) for power in sorted(nearby - set(losses))}
+    return losses[best], 2.0**best

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse
-from scipy.special import gammaln, xlogy
+from scipy.special import xlogy
 
 from pplbayes.data.labelled import Labelled
 from pplbayes.data.table import Table
@@ -36,7 +36,7 @@ _GROUPS_PER_E_FOLD, _TOTAL_GROUPS = 50, 1500
 class ResolvedMultinomial(DirichletCounted):
     """The slots are the used columns, while the statistics keep ``counts`` for all.
 
-    ``totals`` serves only to simulate: the weight and the sum of the training rows' totals, in groups 2% wide.
+    ``totals`` serves only to simulate: the weight and sum of the training rows' totals, in groups 2% wide.
     """
 
     declared: bool
@@ -47,8 +47,7 @@ class ResolvedMultinomial(DirichletCounted):
 
     @cached_property
     def simplices(self) -> Simplices:
-        size = int(self.scaling.used.sum())
-        return Simplices(np.array([size] if size else [], dtype=np.intp))
+        return Simplices(self.scaling.used.sum(keepdims=True))
 
     @property
     def factors(self) -> list[Positions]:
@@ -64,32 +63,29 @@ class ResolvedMultinomial(DirichletCounted):
             message = f"Ignored, because no training row counts them: {names}."
             remedy = "pb.Multinomial(declared=True) gives them prior mass."
             found.append(Finding("unseen_words", "note", message, remedy))
-        if len(self.columns) - len(unused) < 2:
-            message = "A multinomial compares counts, and fewer than two columns have any: it tells nothing."
+        if np.count_nonzero(self.margins) < 2:
+            message = "A multinomial compares a row's counts, but fewer than two columns have any."
             found.append(
                 Finding("constant_columns", "warning", message, "Use pb.Poisson() for a single count.")
             )
         return found
 
     def survey(self, data: Labelled) -> Survey:
+        n_entries = kernels.stored(data.rows.values).size
+
         def work(block: slice) -> tuple[Any, ...]:
             found, weights = _read(data.rows, block), data.weights[block]
-            totals = kernels.row_sums(found.values)
-            group = np.minimum(np.rint(_GROUPS_PER_E_FOLD * np.log1p(totals)), _TOTAL_GROUPS - 1).astype(
-                np.intp
+            sums, totals, keys = kernels.tally(
+                found.values, data.y[block], weights, len(data.classes), n_entries
             )
-            return (
-                kernels.class_sums(found.values, data.y[block], weights, len(data.classes)),
-                [np.bincount(group, each, _TOTAL_GROUPS) for each in (weights, weights * totals)],
-                found.fingerprints(),
-            )
+            return sums, _group_totals(totals, weights), found.with_holes(keys)
 
         counts, totals, keys = cells.gather(data, len(self.columns), work)
-        return Survey({"counts": sum(counts), "totals": np.sum(totals, axis=0)}, np.concatenate(keys))
+        return Survey({"counts": sum(counts), "totals": sum(totals)}, np.concatenate(keys))
 
     def following(self, statistics: Stack) -> Self:
         margins = statistics["counts"].sum(axis=0)
-        scaling = replace(self.scaling, used=self.declared | (margins > 0))
+        scaling = replace(self.scaling, used=(margins > 0) | (self.declared or not margins.any()))
         return replace(self, scaling=scaling, margins=margins[scaling.used], totals=statistics["totals"])
 
     def statistics(self, data: Labelled) -> Stack | None:
@@ -122,9 +118,9 @@ class ResolvedMultinomial(DirichletCounted):
             return
         if exact["concentration"].size > MOST_SAMPLED:
             raise FitError(
-                f"With missing counts the multinomial posterior is sampled, for at most {MOST_SAMPLED:,} classes "
-                f'times words, and these are {exact["concentration"].size:,}. Use inference="mode", or write 0 '
-                "where NaN means that a word is absent."
+                f"With missing counts the multinomial posterior is sampled, for at most {MOST_SAMPLED:,} "
+                f'classes times words, and these are {exact["concentration"].size:,}. Use inference="mode", '
+                "or write 0 where NaN means that a word is absent."
             )
         for counts in gaps.sweep(exact["concentration"][0], rng):
             yield {"concentration": counts[None]}
@@ -136,17 +132,14 @@ class ResolvedMultinomial(DirichletCounted):
         marks = map_blocks(lambda block: cells.read(rows, block).values @ is_unused, cells.row_blocks(rows))
         return np.concatenate(marks) > 0
 
-    def in_support(self, rows: Table) -> NDArray[np.bool_]:
-        return ~(rows.dense() < 0).any(axis=1) & ~self.unseen(rows)
-
     def log_density(self, parameters: Stack, rows: Table) -> Floats:
         p = cells.by_component(parameters["p"])
-        powers = kernels.power_sums(p)
+        powers = kernels.PowerSums(p, *cells.extent(rows))
 
         def score(block: slice) -> Floats:
             values, holes = self._read_used(rows, block)
-            totals, scores = kernels.row_sums(values), powers(values)
-            scores += (gammaln(totals + 1) - kernels.log_factorial_sums(values))[:, None]
+            scores, totals = powers(values)
+            scores += kernels.log_factorials(totals)[:, None]
             return scores if holes is None else scores - totals[:, None] * np.log(_present(holes, p))
 
         return cells.score_blocks(rows, parameters["p"].shape, score)
@@ -154,17 +147,18 @@ class ResolvedMultinomial(DirichletCounted):
     def log_predictive(self, hyperparameters: Stack, rows: Table) -> Floats:
         concentration = cells.by_component(hyperparameters["concentration"])
         multisets, whole = (
-            kernels.multiset_sums(concentration, *cells.extent(rows)),
+            kernels.MultisetSums(concentration, *cells.extent(rows)),
             concentration.sum(axis=0),
         )
 
         def score(block: slice) -> Floats:
             values, holes = self._read_used(rows, block)
-            totals, scores = kernels.row_sums(values), multisets(values)
+            scores, totals = multisets(values)
             if holes is not None:
                 return scores - kernels.log_multisets(_present(holes, concentration), totals[:, None])
             which, distinct = pd.factorize(totals)
-            return scores - kernels.log_multisets(whole, distinct[:, None])[which]
+            scores -= kernels.log_multisets(whole, distinct[:, None]).take(which, axis=0)
+            return scores
 
         return cells.score_blocks(rows, hyperparameters["concentration"].shape, score)
 
@@ -208,9 +202,11 @@ class ResolvedMultinomial(DirichletCounted):
         if not issparse(matrix):
             return matrix.compress(self.scaling.used, axis=1)
         slots = self._slot_of_column.take(matrix.indices)
-        # An entry of an unused column becomes a stored zero in the first slot.
-        parts = (matrix.data * (slots >= 0), np.maximum(slots, 0), matrix.indptr)
-        return csr_array(parts, (matrix.shape[0], len(self.margins)))
+        numbers, unused = matrix.data, np.flatnonzero(slots < 0)
+        if len(unused):  # they become stored zeros in the first slot
+            numbers = numbers.copy()
+            numbers[unused], slots[unused] = 0.0, 0
+        return kernels.csr_view(numbers, slots, matrix.indptr, len(self.margins))
 
     @cached_property
     def _slot_of_column(self) -> NDArray[np.int32]:
@@ -251,6 +247,11 @@ class ResolvedMultinomial(DirichletCounted):
         terms = np.zeros((len(self.columns), len(rows), len(self.classes)))
         terms[np.flatnonzero(self.scaling.used)[slot], row] = own - shared[row] * count[:, None] / totals[row]
         return terms
+
+
+def _group_totals(totals: Floats, weights: Floats) -> Floats:
+    group = np.minimum(_GROUPS_PER_E_FOLD * np.log(totals + 1), _TOTAL_GROUPS - 1).astype(np.intp)
+    return np.array([np.bincount(group, each, _TOTAL_GROUPS) for each in (weights, weights * totals)])
 
 
 def _present(holes: kernels.Matrix, table: Floats) -> Floats:
