@@ -69,18 +69,18 @@ def tamed(data: Labelled) -> Labelled:
     return replace(data, rows=replace(data.rows, values=values))
 
 
-def logarithms(values: NDArray[np.floating]) -> Floats:
-    """NaN where there is none."""
+def logarithms(values: NDArray[np.floating], otherwise: float = np.nan) -> Floats:
+    """With ``otherwise`` for a value that is not positive."""
     with np.errstate(divide="ignore", invalid="ignore"):
         logs = np.log(values, dtype=np.float64)
-    logs[values == 0] = np.nan
+    np.copyto(logs, otherwise, where=values <= 0)
     return logs
 
 
 def logged(data: Labelled) -> Labelled:
-    """The logarithms of the rows, remembered for as long as those exist."""
+    """The logarithms of the rows, remembered for as long as those exist. Excused constants become 0."""
     if data not in _logged:
-        _logged[data] = replace(data, rows=replace(data.rows, values=logarithms(data.rows.values)))
+        _logged[data] = replace(data, rows=replace(data.rows, values=logarithms(data.rows.values, 0.0)))
     return _logged[data]
 
 

@@ -43,12 +43,22 @@ class CorrelatedStudent(CorrelatedGaussian):
         return None
 
     def posterior(self, moments: Moments) -> Stack:
-        assert isinstance(moments, ScaledMoments)
+        if not isinstance(moments, ScaledMoments):
+            return super().posterior(moments)
         plain = Moments(moments.count, moments.mean, moments.scatter)
         return super().posterior(plain) | {"dof": self.prior.strength + moments.rows}
 
     def estimate(self, data: Labelled, *, use_prior: bool) -> Iterator[Step]:
+        return (
+            self._ascend(data, use_prior) if len(self.order) else super().estimate(data, use_prior=use_prior)
+        )
+
+    def update(self, data: Labelled, rng: np.random.Generator) -> Iterator[Stack]:
+        return self._sweep(data, rng) if len(self.order) else super().update(data, rng)
+
+    def _ascend(self, data: Labelled, use_prior: bool) -> Iterator[Step]:
         rows, by_column, moments = self._start(data)
+        best = -np.inf
         while True:
             with serial_blas:
                 # Maximum likelihood divides by the sum of the factors, which reaches the same peak sooner.
@@ -57,18 +67,16 @@ class CorrelatedStudent(CorrelatedGaussian):
                 objective = rows.log_likelihood(distance, log_determinant, self.dof)
                 objective += self.log_prior(mean, precision).sum() if use_prior else 0.0
                 moments = rows.moments((self.dof + rows.size) / (self.dof + distance), mean, precision)
+            # At the floor, rounding would keep the objective trembling for ever.
+            best = max(best, objective) if is_floored.any() else objective
             findings = () if use_prior else self._likelihood_findings(is_floored, by_column)
-            yield Step(self.parameters(mean[None], precision[None]), objective, findings)
-            if not len(self.order):
-                return
+            yield Step(self.parameters(mean[None], precision[None]), best, findings)
 
-    def update(self, data: Labelled, rng: np.random.Generator) -> Iterator[Stack]:
+    def _sweep(self, data: Labelled, rng: np.random.Generator) -> Iterator[Stack]:
         rows, by_column, moments = self._start(data)
         while True:
             posterior = self.posterior(moments)
             yield {name: value[None] for name, value in posterior.items()}
-            if not len(self.order):
-                return
             with serial_blas:
                 mean, precision = self.draw_one(posterior, rng)
                 self.redraw_unseen(mean, precision, by_column.count == 0, rng)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,7 +81,6 @@ class ResolvedGamma(Summed):
     """Columns are divided by their means. The hyperparameters are the statistics themselves."""
 
     strength: float
-    routes: ClassVar[dict[str, str]] = {"ml": "Newton", "mode": "Newton", "posterior": "quadrature"}
 
     def conclude(self, statistics: Stack, method: str) -> Step:
         count, mean, gap = (statistics[name][:, self.scaling.used] for name in _STATISTICS)
@@ -120,11 +119,12 @@ class ResolvedGamma(Summed):
     def _summarise(self, data: Labelled, earlier: Floats | None) -> Stack:
         excused = excused_constants(data, POSITIVE, "pb.Gamma() takes positive values only", earlier)
         plain, logs = summarise(data, "diagonal"), summarise(logged(data), "diagonal").by_column
-        mean = np.where(logs.count > 0, plain.by_column.mean * plain.unit, 1.0)
+        count = logs.count * np.isnan(excused)
+        mean = np.where(count > 0, plain.by_column.mean * plain.unit, 1.0)
         variance = ratio(np.maximum(logs.scatter, 0.0), logs.count)
         # Where the difference of logarithms would be all rounding, half their variance is as good.
         gap = np.where(variance < 1e-9, variance / 2, np.log(mean) - logs.mean)
-        return {"count": logs.count, "mean": mean, "gap": gap, "excused": excused}
+        return {"count": count, "mean": mean, "gap": gap, "excused": excused}
 
     def _join(self, first: Stack, second: Stack) -> Stack:
         mine, theirs = (Sums._make(part[name] for name in _STATISTICS) for part in (first, second))

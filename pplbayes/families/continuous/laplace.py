@@ -25,7 +25,6 @@ class IndependentLaplace(LocationScale):
     """The location's prior acts as a row of weight √pull. A node's ``scale`` is the inverse gamma's."""
 
     collapse: ClassVar[str] = "its values do not vary"
-    routes: ClassVar[dict[str, str]] = {"posterior": "quadrature"}
 
     def _model(self) -> Callable[..., object]:
         return partial(models.laplace, self.belief)

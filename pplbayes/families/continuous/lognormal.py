@@ -150,7 +150,7 @@ class ResolvedLogNormal(Resolved):
         return self.gaussian.statistics(logged(data))
 
     def absorb(self, statistics: Stack, data: Labelled) -> tuple["ResolvedLogNormal", Stack]:
-        has_positives = Summary.from_arrays(statistics).by_column.count.any(axis=0)
+        has_positives = Summary.from_arrays(statistics).by_column.count.any(axis=0) & np.isnan(self.excused)
         excused = excused_constants(data, POSITIVE, _NEEDS, np.where(has_positives, np.inf, self.excused))
         gaussian, statistics = self.gaussian.absorb(statistics, logged(data))
         return _around(gaussian, excused), statistics

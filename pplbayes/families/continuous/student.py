@@ -29,7 +29,6 @@ class IndependentStudent(LocationScale):
 
     dof: float
     collapse: ClassVar[str] = "so many of its values tie that the density collapses onto them"
-    routes: ClassVar[dict[str, str]] = {"ml": "Newton", "mode": "Newton", "posterior": "quadrature"}
 
     def log_density(self, parameters: Stack, rows: Table) -> Floats:
         n_sets, n_classes, size = parameters["scale"].shape
