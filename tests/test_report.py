@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from matplotlib import pyplot as plt
-from scipy.special import logsumexp
+from scipy.special import logsumexp, ndtr
 from sklearn.linear_model import RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
 
@@ -80,7 +80,7 @@ def plain():
 def test_the_page_has_every_part_in_order(page, awkward):
     assert [section["id"] for section in page.all("section")] == [
         *("verdict", "cost", "scores", "learning", "reliability"),
-        *("decisions", "regions", "checks", "findings", "settings"),
+        *("columns", "decisions", "regions", "limits", "checks", "findings", "settings"),
     ]
     assert all(sentence in page.text for sentence in awkward.verdict)
     for phrase in (
@@ -168,6 +168,15 @@ def test_figures_show_the_tables_and_display_in_a_notebook(plain):
     counts = pd.crosstab(decided["label"], decided["action"]).to_numpy()
     assert [int(text.get_text()) for text in figure.axes[0].texts] == counts.ravel().tolist()
     assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+def test_the_bayes_error_is_that_of_the_fitted_densities():
+    X, y = rows(200, 1, 2)
+    [limits] = pb.compare(X, y, pb.Gaussian("tied"), "ml", cv=2, sizes=None).limits.values()
+    means = np.array([X[y == label].mean() for label in (0, 1)])
+    distance = np.ptp(means) / (X[:, 0] - means[y]).std()
+    assert limits.bayes_error.value == pytest.approx(ndtr(-distance / 2), abs=1e-6)
+    assert limits.bhattacharyya.value == pytest.approx(np.exp(-(distance**2) / 8) / 2)
 
 
 def test_regions_integrate_out_the_other_features(plain):

@@ -6,7 +6,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.naive_bayes import GaussianNB
 
 import pplbayes as pb
-from pplbayes.evaluation.arms import as_arms
+from pplbayes.evaluation.arms import Arm
 from pplbayes.evaluation.outcomes import gather
 from pplbayes.evaluation.trials import Trial
 
@@ -98,7 +98,7 @@ def test_an_untrustworthy_fit_comes_first(monkeypatch):
 
 
 def test_findings_and_flags_are_gathered_over_the_splits():
-    (arm,) = as_arms(None, "posterior", baselines=False, seed=0)
+    arm = Arm("gaussian", "posterior", "posterior", pb.BayesClassifier())
     mild, grave = (pb.Finding("ess", severity, f"{severity}.") for severity in ("warning", "error"))
     trials = [
         Trial(proba=np.eye(2), findings=found, flags={"unreliable": np.array([bool(found), False])})

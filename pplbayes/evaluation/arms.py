@@ -1,32 +1,46 @@
 """The arms of a comparison: each model under each inference method, and any other classifier once."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
+import pandas as pd
 from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.pipeline import Pipeline
 
 from pplbayes.classifier import BayesClassifier
+from pplbayes.classifier.rules import JointClassifier
+from pplbayes.data.labelled import Labelled
+from pplbayes.data.suspects import unlike_categories
 from pplbayes.errors import PplbayesError
-from pplbayes.evaluation.baselines import baseline_models
+from pplbayes.evaluation.baselines import TunedLogistic, baseline_models
 from pplbayes.families.base import Family
-from pplbayes.families.gaussian import Gaussian
+from pplbayes.families.columns import Columns, default_family
+from pplbayes.families.layout import for_table, spelled_out
+from pplbayes.findings import Finding
 from pplbayes.inference import as_inference
-from pplbayes.report.wording import SKLEARN, arm_name
+from pplbayes.report.wording import AUTO, SKLEARN, WHOLE, arm_name
 
 type Key = tuple[str, str]
+
+DISCRETE = ("bernoulli", "categorical", "multinomial", "poisson")  # families that give masses, not densities
 
 
 @dataclass(frozen=True, eq=False)
 class Arm:
-    """One row of the table. ``method`` is "ml", "mode", "posterior" or "sklearn"."""
+    """One row of the table. ``method`` is an inference method's name, "auto" or "sklearn".
+
+    A calibrated twin names the model that it ``calibrates``. ``loss`` is the comparison's, if it has one.
+    """
 
     model: str
     inference: str
     method: str
     estimator: Any
+    calibrates: str | None = None
+    loss: pd.DataFrame | None = None
 
     @property
     def key(self) -> Key:
@@ -41,6 +55,23 @@ class Arm:
         return self.method != SKLEARN
 
     @property
+    def has_family(self) -> bool:
+        return self.method not in WHOLE
+
+    @property
+    def reads_tables(self) -> bool:
+        return self.generative or isinstance(self.estimator, TunedLogistic)
+
+    @property
+    def calibrated(self) -> bool:
+        return self.method == AUTO or (self.has_family and bool(self.estimator.calibrate))
+
+    @property
+    def learns_from_classes(self) -> bool:
+        """Whether the fit itself, not only its predictions, can depend on the class prior and the loss."""
+        return self.method == "discriminative" or self.calibrated
+
+    @property
     def predictive(self) -> bool:
         return self.method == "posterior"
 
@@ -49,24 +80,66 @@ class Arm:
         return hasattr(self.estimator, "predict_proba")
 
 
-def as_arms(models: Any, inference: Any, baselines: bool, seed: int) -> list[Arm]:
-    methods = _named_methods(inference)
-    named = _named_models(Gaussian() if models is None else models)
+def needs_table(models: Any) -> bool:
+    """Whether any of the models is this package's, and so cannot take whatever a pipeline can."""
+    return models is None or any(
+        isinstance(model, Family | JointClassifier) for _, model in _named_models(models)
+    )
+
+
+def as_arms(
+    models: Any, inference: Any, data: Labelled | None, *, calibrate: bool, baselines: bool, seed: int
+) -> tuple[list[Arm], list[Finding]]:
+    """The arms, each column's family fixed on all training rows, and what to know about that choice."""
+    methods, findings = _named_methods(inference), []
+    named = _named_models(default_family(data.rows) if models is None and data else models)
     if baselines:
-        named += baseline_models().items()
-    arms = []
+        named += baseline_models(tuple(unlike_categories(data.rows)) if data else ()).items()
+
+    def fixed(family: Family) -> Family:
+        if data and isinstance(family, Columns):
+            with suppress(PplbayesError):  # the arm fails with this message in its first fold
+                family, found = spelled_out(family, data.rows)
+                findings.extend(found)
+        return family
+
+    arms: list[Arm] = []
     for name, (_, model) in zip(_numbered(name for name, _ in named), named, strict=True):
-        if isinstance(model, Family):
-            for label, method in methods.items():
-                arms.append(Arm(name, label, method.name, BayesClassifier(model, method, random_state=seed)))
+        if isinstance(model, Family) and data:
+            family = fixed(for_table(model, data))
+            own = [
+                Arm(name, label, method.name, BayesClassifier(family, method, random_state=seed))
+                for label, method in methods.items()
+            ]
+        elif isinstance(model, BayesClassifier) and data:
+            method, family = as_inference(model.inference).name, model.model or default_family(data.rows)
+            own = [Arm(name, method, method, _seeded(model, seed).set_params(model=fixed(family)))]
         else:
-            own = as_inference(model.inference).name if isinstance(model, BayesClassifier) else SKLEARN
-            arms.append(Arm(name, own, own, _seeded(model, seed)))
-    return arms
+            method = AUTO if isinstance(model, JointClassifier) else SKLEARN
+            own = [Arm(name, method, method, _seeded(model, seed))]
+        arms += own + [_calibrated(arm) for arm in own if calibrate and arm.has_family and not arm.calibrated]
+    if len({arm.key for arm in arms}) < len(arms):
+        raise PplbayesError(
+            'calibrate=True names its arms "calibrated ...", as one of the models is. Rename it.'
+        )
+    return arms, list(dict.fromkeys(findings))
+
+
+def _calibrated(arm: Arm) -> Arm:
+    estimator = clone(arm.estimator).set_params(calibrate=True)
+    return replace(arm, model=f"calibrated {arm.model}", estimator=estimator, calibrates=arm.model)
+
+
+def calibration_pairs(arms: list[Arm]) -> list[tuple[Arm, Arm]]:
+    """Each (plain, calibrated) pair of twins."""
+    return [
+        (plain, twin) for twin in arms for plain in arms if plain.key == (twin.calibrates, twin.inference)
+    ]
 
 
 def rule_pairs(arms: list[Arm]) -> list[tuple[Arm, Arm]]:
-    """Each model's (plug-in, predictive) pairs."""
+    """Each model's (plug-in, predictive) pairs; calibrated twins would only repeat them."""
+    arms = [arm for arm in arms if arm.calibrates is None]
     return [
         (plug_in, predictive)
         for predictive in arms
@@ -107,6 +180,8 @@ def _default_name(model: Any) -> str:
         return _default_name(model[-1])
     if isinstance(model, BayesClassifier) and isinstance(model.model, Family):
         return model.model.name
+    if isinstance(model, JointClassifier) and not isinstance(model, BayesClassifier):
+        return AUTO
     return model.name if isinstance(model, Family) else type(model).__name__
 
 

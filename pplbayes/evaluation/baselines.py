@@ -5,13 +5,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyClassifier
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MaxAbsScaler, OneHotEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
 
+from pplbayes.data.intake import as_table
+from pplbayes.data.table import SparseTable, Table
 from pplbayes.evaluation.folds import Split, most_folds, stratified
 
 # Weak penalties are slow to fit, so they are tried only if the weakest of the strong ones is the best.
@@ -21,15 +24,22 @@ _ENOUGH_HELD_OUT = 2000  # rows; more inner folds than this needs would not chan
 
 
 class TunedLogistic(ClassifierMixin, BaseEstimator):
-    """Ridge logistic regression on mean-filled, standardised columns, tuned by held-out log loss."""
+    """Ridge logistic regression on filled and standardised numbers and one-hot categories.
 
-    def __init__(self, random_state: int | None = None) -> None:
+    The penalty is tuned by held-out log loss. A missing cell gets its column's mean or commonest level,
+    as does a level that training never showed. Sparse columns are only scaled.
+    """
+
+    def __init__(self, ignored: tuple[str, ...] = (), random_state: int | None = None) -> None:
+        self.ignored = ignored
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         self.classes_, codes = np.unique(y, return_inverse=True)
-        self.prepare_ = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler())
-        values = self.prepare_.fit_transform(X, standardscaler__sample_weight=sample_weight)
+        table = as_table(X)
+        self.columns_, self.categories_ = table.columns if table.named else None, table.categories
+        self.prepare_ = self._preparation(table)
+        values = self.prepare_.fit_transform(self._cells(table))
         splits = self._inner_splits(codes, np.arange(len(codes)) if groups is None else groups)
         options = {"solver": "newton-cg", "max_iter": 500}
         with threadpool_limits(1):  # its many small products run slower on several threads
@@ -43,10 +53,30 @@ class TunedLogistic(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        return self.model_.predict_proba(self.prepare_.transform(X))
+        table = as_table(X, self.columns_, self.categories_)
+        return self.model_.predict_proba(self.prepare_.transform(self._cells(table)))
 
     def predict(self, X: Any) -> NDArray[Any]:
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+    def _preparation(self, table: Table) -> Any:
+        if isinstance(table, SparseTable):
+            return make_pipeline(SimpleImputer(strategy="constant", keep_empty_features=True), MaxAbsScaler())
+        used = {
+            at: name in table.categories for at, name in enumerate(table.columns) if name not in self.ignored
+        }
+        numbers = make_pipeline(SimpleImputer(keep_empty_features=True), StandardScaler())
+        levels = make_pipeline(
+            SimpleImputer(strategy="most_frequent", keep_empty_features=True),
+            OneHotEncoder(handle_unknown="ignore"),
+        )
+        return make_column_transformer(
+            (numbers, [at for at in used if not used[at]]), (levels, [at for at in used if used[at]])
+        )
+
+    @staticmethod
+    def _cells(table: Table) -> Any:
+        return table.values.astype(float) if isinstance(table, SparseTable) else table.dense()
 
     def _inner_splits(self, y: NDArray[np.intp], unit: NDArray[np.intp]) -> list[Split]:
         n_folds = min(_INNER_FOLDS, most_folds(y, unit))
@@ -60,5 +90,5 @@ class TunedLogistic(ClassifierMixin, BaseEstimator):
         return splits[: -(-_ENOUGH_HELD_OUT * n_folds // len(y))]
 
 
-def baseline_models() -> dict[str, BaseEstimator]:
-    return {"logistic regression": TunedLogistic(), "prior alone": DummyClassifier(strategy="prior")}
+def baseline_models(ignored: tuple[str, ...]) -> dict[str, BaseEstimator]:
+    return {"logistic regression": TunedLogistic(ignored), "prior alone": DummyClassifier(strategy="prior")}

@@ -9,18 +9,21 @@ import numpy as np
 import pandas as pd
 
 from pplbayes.data.intake import as_table
+from pplbayes.data.labelled import as_labelled
 from pplbayes.data.seeds import as_seed
 from pplbayes.decision import Loss, as_class_prior, as_loss
 from pplbayes.errors import DataError, FitError, PplbayesError, listing
-from pplbayes.evaluation.arms import Arm, Key, as_arms
-from pplbayes.evaluation.baselines import baseline_models
+from pplbayes.evaluation.arms import Arm, Key, as_arms, needs_table
 from pplbayes.evaluation.comparison import Comparison
 from pplbayes.evaluation.curves import as_sizes, learning_curves
 from pplbayes.evaluation.folds import Folds, cross_validation, fold_findings, with_test_set
 from pplbayes.evaluation.metrics import Floats
-from pplbayes.evaluation.outcomes import Outcome, gather
+from pplbayes.evaluation.outcomes import OF_COLUMNS, Outcome, gather
+from pplbayes.evaluation.redundancy import redundant_columns
 from pplbayes.evaluation.rows import Rows, as_rows
 from pplbayes.evaluation.trials import Job, run_all
+from pplbayes.findings import Finding
+from pplbayes.report.wording import AUTO
 
 
 def compare(
@@ -31,6 +34,7 @@ def compare(
     cv: Any = 5,
     loss: Any = None,
     *,
+    calibrate: bool = False,
     groups: Any = None,
     test: tuple[Any, ...] | None = None,
     class_prior: Any = None,
@@ -49,8 +53,10 @@ def compare(
     Parameters
     ----------
     models
-        A family or scikit-learn classifier, a list of them, or ``{name: model}``. The default is
-        ``pb.Gaussian()``. A family gets an arm for each inference method, a classifier gets one.
+        A family or scikit-learn classifier, a list of them, or ``{name: model}``. By default the table
+        decides, as in ``BayesClassifier``. A family gets an arm for each inference method; a classifier, such
+        as ``pb.AutoClassifier()``, gets one. A family that cannot take a table's categories gets its numeric
+        columns, and the others are ``Categorical``.
     inference
         Strings or objects such as ``pb.Posterior(sampler="laplace")``: one, a list, or ``{name: method}``.
     cv
@@ -59,6 +65,8 @@ def compare(
     loss, reject_cost
         As in ``BayesClassifier.decide``. With either, arms are ranked by cost; otherwise by log loss.
         Costs that differ by row follow the rows of ``X``, or of the test set if there is one.
+    calibrate
+        Show each family's arms a second time, calibrated, under the model name ``"calibrated <name>"``.
     groups
         Each row's group, for rows that are not independent (one patient, one site).
     test
@@ -85,18 +93,30 @@ def compare(
     seed = as_seed(random_state)
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise PplbayesError(f"n_jobs is {n_jobs!r}. Give a number of processes, or -1 for one on each core.")
-    arms = as_arms(models, inference, baselines, seed)
-    rows = as_rows(X, y, sample_weight, groups)
+    rows, data = as_rows(X, y, sample_weight, groups), None
+    try:
+        table = as_table(rows.X)
+        rows, data = rows.with_types(table), as_labelled(table, rows.labels, rows.weights, rows.classes)
+    except (DataError, TypeError):
+        if needs_table(models):  # a bad cell would fail those arms, and be named by its place in a fold
+            raise
+    arms, data_findings = as_arms(
+        models, inference, data, calibrate=calibrate, baselines=baselines, seed=seed
+    )
     test_groups = None
     if test is None:
         folds = cross_validation(rows, cv, groups, seed)
     else:
         test_rows, test_groups = _test_rows(test, rows)
         folds = with_test_set(rows, test_rows)
-    if all(arm.generative or (baselines and arm.model in baseline_models()) for arm in arms):
-        for part in {folds.training, folds.scored}:
-            as_table(part.X)  # a bad cell would fail every arm, and be named by its place in a fold
-    costs = _checked_loss(loss, reject_cost, folds)
+        if data and needs_table(models):
+            as_table(test_rows.X, data.rows.columns if data.rows.named else None, data.rows.categories)
+    costs, has_loss = _checked_loss(loss, reject_cost, folds), loss is not None or reject_cost is not None
+    if has_loss:
+        arms = [replace(arm, loss=costs.to_frame()) for arm in arms]
+    data_findings += fold_findings(folds, groups, test_groups)
+    if data:
+        data_findings += redundant_columns(data.rows, data.y)
     prior = _checked_prior(class_prior, folds)
     curve_sizes = as_sizes(sizes, folds)
 
@@ -107,7 +127,7 @@ def compare(
         raise FitError("Every arm failed. " + " ".join(f"{name}: {why}" for why, name in reasons.items()))
     curves = learning_curves(
         [outcome.arm for outcome in working],
-        {outcome.arm.model for outcome in working if outcome.sampled},
+        {outcome.arm.model for outcome in working if outcome.sampled or outcome.arm.method == AUTO},
         folds,
         curve_sizes,
         may_thin=isinstance(sizes, str),
@@ -120,12 +140,18 @@ def compare(
         outcomes,
         folds,
         costs,
-        has_loss=loss is not None or reject_cost is not None,
+        has_loss=has_loss,
         class_prior=prior,
         subset_scores=curves,
-        data_findings=fold_findings(folds, groups, test_groups),
+        data_findings=_with_column_findings(data_findings, working),
         seed=seed,
     )
+
+
+def _with_column_findings(found: list[Finding], outcomes: list[Outcome]) -> list[Finding]:
+    """What every fit would say of the same column is said once, of the data."""
+    finals = [outcome.final.findings for outcome in outcomes if outcome.final]
+    return list(dict.fromkeys([*found, *(each for own in finals for each in own if each.kind in OF_COLUMNS)]))
 
 
 def _run_arms(arms: list[Arm], folds: Folds, prior: Floats | None, n_jobs: int | None) -> dict[Key, Outcome]:

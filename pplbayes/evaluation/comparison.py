@@ -17,6 +17,7 @@ from pplbayes.evaluation.contrasts import contrasts, disagreements, overconfiden
 from pplbayes.evaluation.curves import typical_class_size
 from pplbayes.evaluation.folds import Folds
 from pplbayes.evaluation.intervals import Sample
+from pplbayes.evaluation.limits import limits_by_model
 from pplbayes.evaluation.metrics import METRICS, NEED_PROBABILITIES, Floats, Scores, case_weights
 from pplbayes.evaluation.outcomes import Outcome
 from pplbayes.evaluation.trials import Trial
@@ -95,7 +96,8 @@ class Comparison:
     def differences(self) -> pd.DataFrame:
         """``first`` minus ``second`` on each metric, with 95% limits that hold for all pairs at once.
 
-        The pairs are each model's predictive rule against its plug-ins, and the best arm against the rest.
+        The pairs are each model's predictive rule against its plug-ins, each calibrated arm against its
+        plain twin, and the best arm against the rest.
         """
         return contrasts(self)
 
@@ -124,8 +126,27 @@ class Comparison:
 
     @property
     def classifiers(self) -> dict[Key, Any]:
-        """Each family's ``BayesClassifier``, fitted to all training rows."""
+        """Each arm's ``BayesClassifier`` or ``AutoClassifier``, fitted to all training rows."""
         return {key: outcome.final.classifier for key, outcome in self.outcomes.items() if outcome.final}
+
+    @cached_property
+    def families(self) -> pd.DataFrame:
+        """The family that each model (column) gave each feature (row), or ``"ignored"``."""
+        arms = [self.outcomes[key].arm for key in self.classifiers]
+        plain = [arm for arm in arms if arm.has_family and arm.calibrates is None]
+        return pd.DataFrame({arm.model: self.classifiers[arm.key].families_ for arm in plain})
+
+    @property
+    def choices(self) -> dict[str, pd.DataFrame]:
+        """The ``choices_`` of each ``AutoClassifier``, when fitted to all training rows."""
+        return {
+            model: each.choices_ for (model, _), each in self.classifiers.items() if hasattr(each, "choices_")
+        }
+
+    @cached_property
+    def limits(self) -> dict[Key, Any]:
+        """The Bayes error and its bounds if each model held, or a sentence on why they cannot be had."""
+        return limits_by_model(self)
 
     def predictions(self, arm: Key | str | None = None) -> pd.DataFrame:
         """An arm's held-out ``split``, ``label``, ``action`` and ``p_<class>``, in the order of the rows.

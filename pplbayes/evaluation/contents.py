@@ -13,7 +13,6 @@ from matplotlib.figure import Figure
 from scipy import sparse
 
 from pplbayes import __version__, report
-from pplbayes.classifier import as_family
 from pplbayes.errors import PplbayesError, listing
 from pplbayes.evaluation import figures
 from pplbayes.evaluation.arms import Arm, rule_pairs
@@ -52,6 +51,8 @@ def of(result: "Comparison", title: str | None) -> report.Contents:
     planes, checks = {}, {}
     for key in track(result.classifiers, "Drawing", len(result.classifiers)):
         arm = result.find(key)
+        if arm.calibrates is not None:  # its plain twin has the same densities
+            continue
         if arm.model not in planes:
             planes[arm.model] = _or_why_not(regions, arm.model)
         if arm.predictive:
@@ -67,6 +68,21 @@ def of(result: "Comparison", title: str | None) -> report.Contents:
         loo_compare=result.loo_compare,
         disagreement_counts=_disagreement_counts(result),
         disagreement_rows=_sharpest_disagreements(result),
+        families={
+            model: {
+                family: _first_few(list(names))
+                for family, names in own.groupby(own, sort=False).groups.items()
+            }
+            for model, own in result.families.items()
+        },
+        calibrations={
+            result.find(key).name: calibration.in_words()
+            for key, each in result.classifiers.items()
+            if result.find(key).has_family and (calibration := each.fit_.calibration)
+        },
+        choices=result.choices,
+        limits=result.limits,
+        data_findings=result.data_findings,
         findings=_findings(result),
         figures=drawn,
         regions=planes,
@@ -94,6 +110,7 @@ def _data_facts(result: "Comparison") -> dict[str, Any]:
         "missing": f"Here {missing:,} training cells ({percent(missing / rows.X.size)}) are missing."
         if missing
         else "No training cell is missing here.",
+        "has_discriminative": any(arm.method == "discriminative" for arm in result.arms),
         "clustered": len(np.unique(folds.scored.unit)) < len(folds.scored),
         "class_prior": None
         if prior is None
@@ -161,9 +178,9 @@ def _sharpest_disagreements(result: "Comparison") -> pd.DataFrame:
 
 def _findings(result: "Comparison") -> dict[Finding, list[str]]:
     """Each distinct finding with what it concerns, gravest first; a long run of one kind is cut short."""
-    concerns = {finding: ["the data"] for finding in result.data_findings}
+    concerns: dict[Finding, list[str]] = {}
     for arm in result.arms:
-        found = result.findings[arm.key]
+        found = [each for each in result.findings[arm.key] if each.kind != "calibration"]  # shown above
         for kind in dict.fromkeys(finding.kind for finding in found):
             alike = [finding for finding in found if finding.kind == kind]
             if len(alike) > _ALIKE_FINDINGS + 1:
@@ -197,11 +214,12 @@ def _settings(result: "Comparison") -> dict[str, str]:
     settings["Loss"] = " ".join(result.loss.in_words())
     for outcome in result.outcomes.values():
         arm = outcome.arm
-        settings[f"Model: {arm.model}"] = _one_line(
-            as_family(arm.estimator.model) if arm.generative else arm.estimator
-        )
+        if arm.calibrates is None:
+            settings[f"Model: {arm.model}"] = _one_line(
+                arm.estimator.model if arm.has_family else arm.estimator
+            )
     for arm in result.arms:
-        if arm.generative:
+        if arm.has_family and arm.calibrates is None:
             routes = f"{arm.model} by {' or '.join(result.outcomes[arm.key].routes)}"
             heading = f"Inference: {arm.inference}"
             settings[heading] = f"{settings.get(heading, as_inference(arm.estimator.inference))}; {routes}"

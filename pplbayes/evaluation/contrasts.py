@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from pplbayes.evaluation.arms import Arm, rule_pairs
+from pplbayes.evaluation.arms import Arm, calibration_pairs, rule_pairs
 from pplbayes.evaluation.intervals import decision_stake, paired
 from pplbayes.evaluation.metrics import METRICS, NEED_PROBABILITIES
 from pplbayes.findings import Finding
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pplbayes.evaluation.comparison import Comparison
 
 CONSTANT = "best constant action"
+CALIBRATE = "calibrate=True (--calibrate)"
 
 _OVERCONFIDENT = 1.1  # times the claimed log loss; less than this matters little, however clear
 
@@ -22,6 +23,7 @@ _OVERCONFIDENT = 1.1  # times the claimed log loss; less than this matters littl
 def contrasts(result: "Comparison") -> pd.DataFrame:
     best = result.find(None)
     pairs = [(predictive, plug_in) for plug_in, predictive in rule_pairs(result.arms)]
+    pairs += [(twin, plain) for plain, twin in calibration_pairs(result.arms)]
     pairs += [
         (best, arm) for arm in result.arms if arm is not best and {(best, arm), (arm, best)}.isdisjoint(pairs)
     ]
@@ -70,7 +72,10 @@ def overconfidence(result: "Comparison", arm: Arm) -> list[Finding]:
         f"Overconfident: it expects a log loss of {number(claimed)} and {percent(expected_error)} error, but "
         f"has {number(scores.mean('log_loss'))} and {percent(scores.mean('error'))}."
     )
-    return [Finding("overconfident", "warning", message, "Do not take its probabilities at face value.")]
+    remedy = "Do not take its probabilities at face value."
+    if arm.has_family and not arm.calibrated:
+        remedy = f"Repair it with {CALIBRATE}."
+    return [Finding("overconfident", "warning", message, remedy)]
 
 
 def disagreements(result: "Comparison", pairs: list[tuple[Arm, Arm]]) -> pd.DataFrame:

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from scipy import sparse
 from sklearn.dummy import DummyClassifier
 
 from pplbayes import report
 from pplbayes.data.intake import as_table
+from pplbayes.data.table import SparseTable
 from pplbayes.errors import PplbayesError, listing
 from pplbayes.evaluation import regions
 from pplbayes.evaluation.arms import Arm, Key, rule_pairs
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
     from pplbayes.evaluation.comparison import Comparison
 
+_MIXTURE = "gaussian-mixture"
 _CHECKED_ROWS = 500
 _EXACT_DRAWS = 100  # for each chain; an exact posterior could give any number
 _PREDICTIVE_DRAWS = 20
@@ -108,41 +111,79 @@ def plane(result: "Comparison", model: str | None, features: Any = None) -> repo
         raise PplbayesError(f"Decision regions need a fitted family; there are [{listing(models)}].")
     outcomes = [result.outcomes[key] for key in result.classifiers if key[0] == (model or models[0])]
     rows = result.folds.all_training
-    table = as_table(rows.X)
+    table = as_table(rows.features)
+    if isinstance(table, SparseTable):
+        raise PplbayesError("No two columns of a sparse table give a picture of it.")
+    arm = outcomes[0].arm
+    among = regions.drawable(table, result.families.get(arm.calibrates or arm.model))
+    if not among:
+        raise PplbayesError("It reads every column as categories or counts, so there is no plane to draw.")
     chosen = (
-        regions.telling_features(table, rows.y)
+        regions.telling_features(table, rows.y, among)
         if features is None
-        else regions.chosen_features(table, features)
+        else regions.chosen_features(table, features, among)
     )
     if not chosen:
-        raise PplbayesError("Every feature is constant.")
+        raise PplbayesError("Every numeric feature is constant.")
     return regions.regions(outcomes, table, rows.y, chosen, result.loss, result.class_prior)
 
 
 def ranks(self: "Comparison", arm: Key | str | None = None, count: int = 3) -> Figure:
     """ArviZ's rank plots of a posterior arm's slowest-mixing parameters; by default of the slowest arm."""
+    from pplbayes.inference.datatree import part_names
+
     slowest = self.table["ess"].dropna().sort_values().index
     classifier = _posterior(self, slowest[0] if arm is None and len(slowest) else arm)
     fit = classifier.fit_
     if fit.chains < 2 and fit.convergence is not None:
         raise PplbayesError("A rank plot sets chains against each other, and there is only one.")
+    leaves = dict(zip(part_names(fit), (leaf for _, leaf in fit.leaves), strict=True))
+    chained = {name: leaf for name, leaf in leaves.items() if leaf.convergence is not None} or leaves
+    chained = {
+        name: leaf
+        for name, leaf in chained.items()
+        if not (name or classifier.model_.name).startswith(_MIXTURE)
+    }
+    if not chained:
+        raise PplbayesError(
+            "A mixture's components may swap labels between chains, so their ranks would mislead. "
+            "Its R-hat and ESS are those of quantities that do not depend on the labels."
+        )
     if fit.conjugate:  # one draw from each set of a Gibbs sampler is the chain itself
-        classifier.fit_ = replace(fit, draws=fit.size // fit.chains if fit.size > 1 else _EXACT_DRAWS)
-    return report.plot_ranks(classifier.to_arviz(), count)
+        sweeps = [leaf.size // fit.chains for leaf in chained.values() if leaf.size > 1]
+        classifier.fit_ = replace(fit, draws=min(sweeps, default=_EXACT_DRAWS))
+    tree = classifier.to_arviz()
+    if fit.parts:
+        others = [name for name in tree["posterior"].data_vars if name.partition("::")[0] not in chained]
+        tree["posterior"] = tree["posterior"].to_dataset().drop_vars(others)
+    return report.plot_ranks(tree, count)
 
 
 def predictive(self: "Comparison", arm: Key | str | None = None, count: int = 3) -> Figure:
-    """ArviZ's posterior predictive check of the features that a posterior arm reproduces worst."""
+    """ArviZ's posterior predictive check of the numeric features that a posterior arm reproduces worst."""
     classifier, rows = _posterior(self, arm), self.folds.all_training
+    if sparse.issparse(rows.X):
+        raise PplbayesError("Nearly every cell of a sparse column is 0, so its distribution shows nothing.")
+    families = classifier.families_
+    checked = families.index[~families.isin(["bernoulli", "categorical", "ignored"])]
+    checked = checked.difference(list(classifier.fit_.categories), sort=False)
+    if checked.empty:
+        raise PplbayesError(
+            "Every column is categorical, and the share of each level is matched by construction. "
+            "What such a "
+            "model misses is the dependence between columns, which shows as overconfidence."
+        )
     if classifier.fit_.conjugate:
         classifier.fit_ = replace(classifier.fit_, chains=1, draws=_PREDICTIVE_DRAWS)
     weighted = rows.sample_weight is not None
     rng = np.random.default_rng(self.seed)
     size = min(len(rows), _CHECKED_ROWS)
     rows = rows.take(rng.choice(len(rows), size, replace=weighted, p=rows.weights / rows.weights.sum()))
-    tree: xr.DataTree = classifier.to_arviz(rows.X, rows.labels)
+    tree: xr.DataTree = classifier.to_arviz(rows.features, rows.labels)
     if "posterior_predictive" not in tree.children:
         raise PplbayesError("The model cannot be simulated: give its pm.CustomDist a `random` function.")
+    for group in ("observed_data", "posterior_predictive"):
+        tree[group] = tree[group].to_dataset().sel(feature=list(checked))
     return report.plot_predictive(tree, count)
 
 

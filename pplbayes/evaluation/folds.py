@@ -196,7 +196,9 @@ def fold_findings(folds: Folds, groups: Any, test_groups: Any) -> list[Finding]:
     )
     if leaked and copies:
         message = f"{leaked:,} scored rows had an identical row in training, which flatters the scores."
-        remedy = "Remove the copies, or give cv as a number, which keeps them in one fold."
+        remedy = "Remove the copies" + (
+            "." if folds.has_test_set else ", or give cv as a number to keep them in one fold."
+        )
         many = leaked > _MANY_COPIES * len(folds.case_row)
         found.append(Finding("repeated rows", "warning" if many else "note", message, remedy))
     elif leaked:
@@ -207,10 +209,9 @@ def fold_findings(folds: Folds, groups: Any, test_groups: Any) -> list[Finding]:
         found.append(
             Finding("repeated rows", "note", message, "If they are copies, give them the same group.")
         )
-    elif repeats and not folds.has_test_set:
-        message = (
-            f"Rows that repeat an earlier one ({repeats:,} in all) were always held out together with it."
-        )
+    elif repeats:
+        fate = "count twice in training" if folds.has_test_set else "were always held out together with it"
+        message = f"Rows that repeat an earlier one ({repeats:,} in all) {fate}."
         found.append(Finding("repeated rows", "note", message))
     return found
 

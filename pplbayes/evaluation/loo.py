@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pplbayes.decision import Joint, as_loss
-from pplbayes.evaluation.arms import Key
+from pplbayes.evaluation.arms import DISCRETE, Key
 from pplbayes.evaluation.metrics import Floats, Scores, case_weights
 from pplbayes.evaluation.rows import Rows
 from pplbayes.evaluation.trials import Trial
@@ -41,11 +41,16 @@ def loo_table(finals: dict[Key, Trial], rows: Rows, class_prior: Floats | None) 
 
 
 def loo_comparison(finals: dict[Key, Trial], rows: Rows) -> pd.DataFrame:
-    """``az.compare`` over the largest set of arms that model the same columns; empty if there are not two."""
+    """``az.compare`` over the largest set of arms that model the same columns; empty if there are not two.
+
+    A column that is discrete in one model and continuous in another is not the same: a mass is no density.
+    """
     by_columns: dict[bytes, list[Key]] = {}
     for key, trial in finals.items():
         if np.isfinite(trial.loo.log_density).all():
-            by_columns.setdefault(trial.classifier.fit_.family.scaling.used.tobytes(), []).append(key)
+            fit = trial.classifier.fit_
+            discrete = trial.classifier.families_.isin(DISCRETE).to_numpy()
+            by_columns.setdefault(fit.family.scaling.used.tobytes() + discrete.tobytes(), []).append(key)
     keys = max(by_columns.values(), key=len, default=[])
     if len(keys) < 2:
         return pd.DataFrame(index=arm_index([]))
@@ -85,7 +90,7 @@ def loo_comparison(finals: dict[Key, Trial], rows: Rows) -> pd.DataFrame:
 
 
 def _fitted_prior(trial: Trial, rows: Rows) -> Floats:
-    return np.exp(trial.classifier.predict_joint(rows.take(np.arange(1)).X, correct=False).log_prior)
+    return np.exp(trial.classifier.predict_joint(rows.take(np.arange(1)).features, correct=False).log_prior)
 
 
 def _total(pointwise: Floats) -> tuple[float, float]:

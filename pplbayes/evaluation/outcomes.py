@@ -10,6 +10,7 @@ from pplbayes.evaluation.trials import Trial
 from pplbayes.findings import Finding
 
 SEVERITIES = ("error", "warning", "note")
+OF_COLUMNS = ("ignored column", "row number")  # kinds of finding that concern the data, not one arm
 SAMPLED_ROUTES = ("NUTS", "Laplace", "ADVI", "Gibbs")
 
 _FLAGS = {
@@ -20,6 +21,10 @@ _FLAGS = {
     "impossible": (
         "Every class gave density zero to {} held-out rows, which therefore got the class prior.",
         "Use the posterior, or a model with wider support.",
+    ),
+    "unseen": (
+        "In {} held-out rows a value that the training rows never showed counted as missing.",
+        "",
     ),
 }
 
@@ -38,7 +43,7 @@ class Outcome:
 
     @property
     def sampled(self) -> bool:
-        return any(route in SAMPLED_ROUTES for route in self.routes)
+        return any(part in SAMPLED_ROUTES for route in self.routes for part in route.split(" + "))
 
 
 def gather(arm: Arm, trials: list[Trial], n_splits: int) -> Outcome:
@@ -50,7 +55,10 @@ def gather(arm: Arm, trials: list[Trial], n_splits: int) -> Outcome:
         return Outcome(arm, why if len(failures) == n_splits else f"In split {number} of {n_splits}: {why}")
 
     fitted = [trial for trial in trials if trial.failure is None]
-    findings = _merged_findings(fitted) + _flag_findings(scored)
+    findings = [
+        each for each in _merged_findings(fitted) if each.kind not in (*OF_COLUMNS, "column families")
+    ]
+    findings += _flag_findings(scored)
     if final.failure:
         findings.append(Finding("final fit", "error", f"The fit on all rows failed. {final.failure}"))
     if not arm.gives_probabilities:
@@ -96,6 +104,11 @@ def _flag_findings(trials: list[Trial]) -> list[Finding]:
     for flag, (message, remedy) in _FLAGS.items():
         if count := sum(int(np.sum(trial.flags.get(flag, 0))) for trial in trials):
             findings.append(
-                Finding(f"{flag} rows", "warning", message.format(f"{count:,} of {total:,}"), remedy)
+                Finding(
+                    f"{flag} rows",
+                    "warning" if remedy else "note",
+                    message.format(f"{count:,} of {total:,}"),
+                    remedy,
+                )
             )
     return findings

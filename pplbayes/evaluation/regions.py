@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pplbayes.data.table import Table
 from pplbayes.decision import Loss
 from pplbayes.errors import DataError, PplbayesError, listing
+from pplbayes.evaluation.arms import DISCRETE
 from pplbayes.evaluation.metrics import Floats
 from pplbayes.evaluation.outcomes import Outcome
 from pplbayes.findings import FitWarning
@@ -19,9 +20,18 @@ _POINTS, _SAMPLED_POINTS = {1: 400, 2: 80}, {1: 100, 2: 22}  # along each axis, 
 _FEWEST_TO_OUTLINE = 5  # rows; the mean of fewer would come close to showing an individual
 
 
-def telling_features(table: Table, y: NDArray[np.intp]) -> list[int]:
+def drawable(table: Table, families: pd.Series | None) -> list[int]:
+    """The columns that a model reads as measurements, which alone have values all along an axis."""
+    names = pd.Index(table.columns)
+    is_stepped = names.isin(list(table.categories))
+    if families is not None:
+        is_stepped |= families.isin([*DISCRETE, "ignored"]).to_numpy()
+    return np.flatnonzero(~is_stepped).tolist()
+
+
+def telling_features(table: Table, y: NDArray[np.intp], among: list[int]) -> list[int]:
     """The feature whose class means differ most, then the one that adds most to it (by F ratio)."""
-    frame = pd.DataFrame(table.values, dtype=float)
+    frame = pd.DataFrame(table.values, dtype=float)[among]
     spread = frame.std()
     frame = ((frame - frame.mean()) / spread).loc[:, spread > 0]
     between = frame.groupby(y).transform("mean").fillna(0.0).to_numpy()
@@ -40,12 +50,15 @@ def telling_features(table: Table, y: NDArray[np.intp]) -> list[int]:
     return frame.columns[[first, int(added.argmax())]].tolist()
 
 
-def chosen_features(table: Table, features: Any) -> list[int]:
+def chosen_features(table: Table, features: Any, among: list[int]) -> list[int]:
     wanted = [features] if isinstance(features, str | int) else list(features)
-    lookup: dict[Any, int] = {key: at for at, name in enumerate(table.columns) for key in (at, name)}
+    lookup: dict[Any, int] = {key: at for at in among for key in (at, table.columns[at])}
     found = [lookup.get(feature, -1) for feature in wanted]
     if len(found) not in (1, 2) or min(found) < 0 or len(set(found)) < len(found):
-        raise DataError(f"Choose one or two of the features {listing(table.columns)}, not {features!r}.")
+        raise DataError(
+            f"Choose one or two of the features {listing(table.columns[at] for at in among)}, "
+            f"not {features!r}."
+        )
     return found
 
 
@@ -65,11 +78,14 @@ def regions(
     limits = [_limits(frame[feature]) for feature in features]
 
     def log_proba(outcome: Outcome, others: Any) -> Floats:
-        points = (_SAMPLED_POINTS if outcome.sampled else _POINTS)[len(features)]
+        points = (_SAMPLED_POINTS if outcome.sampled or not outcome.arm.has_family else _POINTS)[
+            len(features)
+        ]
         mesh = np.meshgrid(*(np.linspace(*ends, points) for ends in limits), indexing="ij")
         grid = np.full((mesh[0].size, len(table.columns)), others)
         grid[:, features] = np.column_stack([axis.ravel() for axis in mesh])
-        rows = pd.DataFrame(grid, columns=table.columns) if table.named else grid
+        cells = Table(grid, table.columns, categories=table.categories).to_frame()
+        rows = cells if table.named else cells.to_numpy()
         assert outcome.final is not None
         with warnings.catch_warnings(action="ignore", category=FitWarning):  # these are not the user's rows
             joint = outcome.final.classifier.predict_joint(rows, correct=False)
@@ -78,7 +94,7 @@ def regions(
     try:
         panels, others = [log_proba(outcome, np.nan) for outcome in outcomes], "integrated out"
     except PplbayesError:
-        medians = frame.median().to_numpy()
+        medians = frame.quantile(0.5, interpolation="lower").to_numpy()  # a value that a row can hold
         panels, others = [log_proba(outcome, medians) for outcome in outcomes], "held at their medians"
     shown = frame[features].assign(label=y).dropna().groupby("label")
     return Regions(

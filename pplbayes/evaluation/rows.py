@@ -11,13 +11,17 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from pplbayes.data.labelled import as_labels, as_weights, encode_labels
-from pplbayes.data.table import row_name
+from pplbayes.data.table import BOOLEAN, Table, row_name
 from pplbayes.errors import DataError, listing
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """``y`` indexes ``classes``. Rows that share a ``unit`` are not independent: a group, or copies."""
+    """``y`` indexes ``classes``. Rows that share a ``unit`` are not independent: a group, or copies.
+
+    ``X`` is what the user gave. ``typed``, if there is one, holds the same cells with each column's type
+    settled on all rows, and ``found`` names its categorical columns whose levels the user did not declare.
+    """
 
     X: Any
     y: NDArray[np.intp]
@@ -25,15 +29,42 @@ class Rows:
     weights: NDArray[np.float64]
     unit: NDArray[np.intp]
     index: pd.Index
+    typed: pd.DataFrame | None = None
+    found: tuple[Any, ...] = ()
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: NDArray[np.intp]) -> Self:
-        X = _safe_indexing(self.X, rows)
-        return type(self)(
-            X, self.y[rows], self.classes, self.weights[rows], self.unit[rows], self.index[rows]
+        parts: dict[str, Any] = {
+            name: getattr(self, name)[rows] for name in ("y", "weights", "unit", "index")
+        }
+        typed = None if self.typed is None else self.typed.iloc[rows]
+        return replace(self, X=_safe_indexing(self.X, rows), typed=typed, **parts)
+
+    def with_types(self, table: Table) -> Self:
+        """Keep the types that ``table``, which was made of all these rows, gave the columns."""
+        is_frame = isinstance(self.X, pd.DataFrame)
+        if not table.categories and (not is_frame or all(dtype.kind in "iuf" for dtype in self.X.dtypes)):
+            return self
+        names = self.X.columns if is_frame else pd.RangeIndex(len(table.columns))
+        found = tuple(
+            name
+            for name, own in zip(names, table.columns, strict=True)
+            if table.categories.get(own, BOOLEAN) != BOOLEAN
+            and not (is_frame and self.X[name].dtype == "category")
         )
+        return replace(self, typed=table.to_frame().set_axis(names, axis="columns"), found=found)
+
+    @property
+    def features(self) -> Any:
+        """What this package's classifiers get. A level that only other rows show is unknown to these."""
+        if self.typed is None:
+            return self.X
+        frame = self.typed.copy(deep=False)
+        for name in self.found:
+            frame[name] = frame[name].cat.remove_unused_categories()
+        return frame
 
     @property
     def labels(self) -> NDArray[Any]:
@@ -110,6 +141,8 @@ def _indexable(X: Any) -> Any:
     if sparse.issparse(X):
         return X.tocsr()
     values = np.ma.filled(X.astype(float), np.nan) if np.ma.isMaskedArray(X) else np.asarray(X)
+    if values.dtype.kind == "U" and values.ndim == 2 and not isinstance(X, np.ndarray):
+        return np.array(X, dtype=object)  # a list's numbers and NaNs must not turn into text
     if not values.ndim:
         raise DataError(f"X must hold one row for each label, but it is {listing([X])}.")
     return values

@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from pplbayes.data.places import naming_rows
 from pplbayes.decision import Joint
 from pplbayes.errors import FitError, PplbayesError
 from pplbayes.evaluation.arms import Arm
@@ -86,12 +87,19 @@ def _first_paragraph(message: object) -> str:
 def _fit_and_predict(job: Job, trial: Trial) -> None:
     start = time.perf_counter()
     train, estimator = job.train, clone(job.arm.estimator)
-    estimator.fit(train.X, train.labels, **_fit_options(estimator, train))
+    X, present = train.features if job.arm.reads_tables else train.X, np.flatnonzero(train.shares)
+    prior = None
+    if job.class_prior is not None and job.class_prior[present].any():
+        prior = job.class_prior[present] / job.class_prior[present].sum()
+    if job.arm.learns_from_classes and prior is not None:
+        estimator.set_params(class_prior=prior)
+    if job.arm.method == "discriminative" and job.arm.loss is not None:
+        estimator.set_params(loss=job.arm.loss.iloc[present])
+    with naming_rows(train.index):
+        estimator.fit(X, train.labels, **_fit_options(estimator, train))
     if job.test is not None:
-        present = np.flatnonzero(train.shares)
-        joint = _joint(job.arm, estimator, train, job.test)
-        if job.class_prior is not None and job.class_prior[present].any():
-            joint = joint.with_prior(job.class_prior[present] / job.class_prior[present].sum())
+        with naming_rows(job.test.index):
+            joint = _joint(job.arm, estimator, train, job.test).with_prior(prior)
         trial.proba = np.zeros((len(job.test), len(train.classes)))
         trial.proba[:, present] = joint.proba
         trial.flags = {**joint.flags, "impossible": joint.impossible}
@@ -99,12 +107,13 @@ def _fit_and_predict(job: Job, trial: Trial) -> None:
     if not job.arm.generative:
         return
     trial.findings = list(estimator.diagnostics_)
-    trial.route, trial.convergence = estimator.fit_.route, estimator.fit_.convergence
+    if job.arm.has_family:
+        trial.route, trial.convergence = estimator.fit_.route, estimator.fit_.convergence
     if job.final:
         trial.classifier = estimator
-    if job.final and job.arm.predictive:
+    if job.final and job.arm.predictive and job.arm.calibrates is None:
         try:
-            trial.loo = estimator.loo(train.X, train.labels, **_fit_options(estimator, train))
+            trial.loo = estimator.loo(X, train.labels, train.sample_weight)
         except PplbayesError as error:
             trial.findings.append(Finding("no loo", "note", f"Leave-one-out is not available. {error}"))
 
@@ -123,14 +132,15 @@ def _fit_options(estimator: Any, train: Rows) -> dict[str, Any]:
 
 
 def _joint(arm: Arm, estimator: Any, train: Rows, test: Rows) -> Joint:
+    X = test.features if arm.reads_tables else test.X
     if arm.generative:
-        return estimator.predict_joint(test.X)
+        return estimator.predict_joint(X)
     present = np.flatnonzero(train.shares)
     classes = train.classes[present]
     if arm.gives_probabilities:
-        proba = estimator.predict_proba(test.X)[:, np.argsort(estimator.classes_)]
+        proba = estimator.predict_proba(X)[:, np.argsort(estimator.classes_)]
     else:
-        proba = np.asarray(estimator.predict(test.X))[:, None] == classes
+        proba = np.asarray(estimator.predict(X))[:, None] == classes
         if not proba.any(axis=1).all():
             raise FitError(f"{type(estimator).__name__} predicted something that is not one of the classes.")
     return Joint.from_proba(proba, classes, class_prior=train.shares[present])

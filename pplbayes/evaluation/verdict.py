@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pplbayes.errors import listing
-from pplbayes.evaluation.arms import Arm, rule_pairs
-from pplbayes.evaluation.contrasts import CONSTANT
+from pplbayes.evaluation.arms import Arm, calibration_pairs, rule_pairs
+from pplbayes.evaluation.contrasts import CALIBRATE, CONSTANT
 from pplbayes.findings import Finding
 from pplbayes.report.wording import METRIC_NAMES, number, percent, score
 
@@ -13,7 +13,11 @@ if TYPE_CHECKING:
     from pplbayes.evaluation.comparison import Comparison
 
 _SLIGHT, _LARGE = 0.02, 0.1  # differences, as a share of the score
-_PLUG_INS = {"ml": "maximum-likelihood plug-in", "mode": "posterior-mode plug-in"}
+_PLUG_INS = {
+    "ml": "maximum-likelihood plug-in",
+    "mode": "posterior-mode plug-in",
+    "discriminative": "discriminatively trained plug-in",
+}
 
 
 class Verdict(NamedTuple):
@@ -22,11 +26,12 @@ class Verdict(NamedTuple):
     alarms: list[str]
     ranking: list[str]
     rules: list[str]
+    calibration: list[str]
     cautions: list[str]
 
     @property
     def conclusions(self) -> list[str]:
-        return self.ranking + self.rules
+        return self.ranking + self.rules + self.calibration
 
 
 def judge(result: "Comparison") -> Verdict:
@@ -37,7 +42,7 @@ def judge(result: "Comparison") -> Verdict:
     alarms += [f"Do not trust {sentence}" for sentence in _by_kind(result, "error")]
     cautions = [str(finding) for finding in result.data_findings if finding.severity != "note"]
     cautions += _overconfidence(result) + _by_kind(result, "warning")
-    return Verdict(alarms, _ranking(result), _rules(result), cautions)
+    return Verdict(alarms, _ranking(result), _rules(result), _calibration(result), cautions)
 
 
 def _ranking(result: "Comparison") -> list[str]:
@@ -103,7 +108,9 @@ def _rules(result: "Comparison") -> list[str]:
             claim = f"{rule} has a {size} {_direction(contrast)} {name} than {other}"
         else:
             claim = f"there is no clear difference in {name} between {rule} and {other}"
-        sentence = f"For {plug_in.model}, {claim} ({_figures(result, predictive, plug_in, metric)})."
+        sentence = (
+            f"For the {plug_in.model} model, {claim} ({_figures(result, predictive, plug_in, metric)})."
+        )
         also = "log_loss" if result.has_loss else "error"
         second = _contrast(result, predictive.name, plug_in.name, also)
         if second.clear and not _slight(result, second, plug_in):
@@ -112,6 +119,21 @@ def _rules(result: "Comparison") -> list[str]:
                 f"({_figures(result, predictive, plug_in, also)})."
             )
         sentences.append(sentence + _with_few_rows(result, predictive, plug_in))
+    return sentences
+
+
+def _calibration(result: "Comparison") -> list[str]:
+    sentences = []
+    for plain, twin in calibration_pairs(result.arms):
+        changes = []
+        for metric in ["log_loss", *["risk"] * result.has_loss]:
+            before, after = (score(metric, result.table.loc[arm.key, metric]) for arm in (plain, twin))
+            is_clear = _contrast(result, twin.name, plain.name, metric).clear
+            changes.append(
+                f"{METRIC_NAMES[metric]} from {before} to {after} "
+                f"({'a' if is_clear else 'no'} clear difference)"
+            )
+        sentences.append(f"Calibrating {plain.name} takes its {' and its '.join(changes)}.")
     return sentences
 
 
@@ -177,6 +199,10 @@ def _overconfidence(result: "Comparison") -> list[str]:
     )
     if any(arm.predictive for arm in arms):
         sentence += " Averaging over a posterior cannot cure this when the model itself is wrong."
+    uncalibrated = [arm for arm in arms if arm.has_family and not arm.calibrated]
+    if uncalibrated:
+        shown = any(arm.calibrates for arm in result.arms)
+        sentence += f" The remedy is {CALIBRATE}{', as in the calibrated arms' * shown}."
     return [sentence]
 
 

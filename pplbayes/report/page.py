@@ -21,6 +21,7 @@ class Contents:
 
     ``figures`` holds those that apply, by the name of their ``plot_*`` function. ``regions`` and ``checks``
     are drawn once for each model or arm; in them, a string stands for a figure and says why it is absent.
+    ``families`` lists, for each model, each family's columns.
     ``facts`` are the single values that the prose mentions.
     """
 
@@ -28,12 +29,18 @@ class Contents:
     alarms: list[str]
     ranking: list[str]
     rules: list[str]
+    calibration: list[str]
     cautions: list[str]
     table: pd.DataFrame
     loo: pd.DataFrame
     loo_compare: pd.DataFrame
     disagreement_counts: pd.DataFrame
     disagreement_rows: pd.DataFrame
+    families: dict[str, dict[str, str]]
+    limits: dict[tuple[str, str], Any]
+    calibrations: dict[str, str]
+    choices: dict[str, pd.DataFrame]
+    data_findings: list[Finding]
     findings: dict[Finding, list[str]]
     figures: dict[str, Figure]
     regions: dict[str, tuple[regions.Regions, Figure] | str]

@@ -17,7 +17,7 @@ from matplotlib.lines import Line2D
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
-from pplbayes.report.wording import SKLEARN
+from pplbayes.report.wording import SKLEARN, WHOLE
 
 WIDTH = 7.6  # inches
 INK, GREY, FAINT = "#22272e", "#6b7280", "#e3e6ea"
@@ -49,8 +49,13 @@ _STYLE = {
     **dict.fromkeys(("xtick.color", "ytick.color"), "#9aa1ab"),
     **dict.fromkeys(("xtick.labelsize", "ytick.labelsize"), 8),
 }
-_RULES = {"ml": (VERMILION, "s"), "mode": (GREEN, "^"), "posterior": (BLUE, "o")}
-_SPARE_RULES = ((SKY, "D"), (PINK, "v"), (ORANGE, "P"), (INK, "X"))
+_RULES = {
+    "ml": (VERMILION, "s"),
+    "mode": (GREEN, "^"),
+    "posterior": (BLUE, "o"),
+    "discriminative": (ORANGE, "P"),
+}
+_SPARE_RULES = ((SKY, "D"), (INK, "X"), (YELLOW, "v"))
 _DASHES = ((4, 2), (1, 1.5), (6, 2, 1, 2), (2, 2), (8, 2))
 
 
@@ -105,10 +110,10 @@ def arm_styles(arms: Iterable[tuple[str, str]]) -> dict[tuple[str, str], dict[st
     rules, spare, dashes = dict(_RULES), cycle(_SPARE_RULES), cycle(zip(_DASHES, "xd+*1", strict=True))
     styles: dict[tuple[str, str], dict[str, Any]] = {}
     for model, inference in dict.fromkeys(arms):
-        if inference == SKLEARN:
+        if inference in WHOLE:
             dash, marker = next(dashes)
             styles[model, inference] = {
-                "color": GREY,
+                "color": GREY if inference == SKLEARN else PINK,
                 "marker": marker,
                 "linestyle": (0, dash),
                 "linewidth": 1.1,
@@ -123,8 +128,8 @@ def arm_styles(arms: Iterable[tuple[str, str]]) -> dict[tuple[str, str], dict[st
 def by_model(arms: Iterable[tuple[str, str]]) -> dict[str, list[tuple[str, str]]]:
     """The arms of each family's panel: its own, over the other classifiers for reference."""
     unique = list(dict.fromkeys(arms))
-    others = [arm for arm in unique if arm[1] == SKLEARN]
-    families = dict.fromkeys(model for model, inference in unique if inference != SKLEARN)
+    others = [arm for arm in unique if arm[1] in WHOLE]
+    families = dict.fromkeys(model for model, inference in unique if inference not in WHOLE)
     return {family: others + [arm for arm in unique if arm[0] == family] for family in families} or {
         "": others
     }
@@ -132,7 +137,7 @@ def by_model(arms: Iterable[tuple[str, str]]) -> dict[str, list[tuple[str, str]]
 
 def arm_legend(figure: Figure, styles: dict[tuple[str, str], dict[str, Any]], **overrides: Any) -> None:
     entries = {
-        model if inference == SKLEARN else inference: style for (model, inference), style in styles.items()
+        model if inference in WHOLE else inference: style for (model, inference), style in styles.items()
     }
     legend(figure, {label: Line2D([], [], **(style | overrides)) for label, style in entries.items()})
 

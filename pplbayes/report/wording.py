@@ -2,7 +2,8 @@
 
 import math
 
-SKLEARN = "sklearn"
+SKLEARN, AUTO = "sklearn", "auto"
+WHOLE = (SKLEARN, AUTO)  # the "inference" of a classifier that has only one arm
 METRIC_NAMES = {"log_loss": "log loss", "risk": "cost", "error": "error rate", "brier": "Brier score"}
 
 
@@ -18,8 +19,8 @@ def number(value: float) -> str:
     return text.replace("-", "−")
 
 
-def percent(value: float) -> str:
-    return "–" if math.isnan(value) else f"{value:.1%}".replace("-", "−")
+def percent(value: float, decimals: int = 1) -> str:
+    return "–" if math.isnan(value) else f"{value:.{decimals}%}".replace("-", "−")
 
 
 def score(metric: str, value: float) -> str:
@@ -27,7 +28,7 @@ def score(metric: str, value: float) -> str:
 
 
 def arm_name(model: str, inference: str) -> str:
-    return model if inference == SKLEARN else f"{model} ({inference})"
+    return model if inference in WHOLE else f"{model} ({inference})"
 
 
 def fixed(value: float, decimals: int = 0) -> str:
