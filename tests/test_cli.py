@@ -15,6 +15,8 @@ from sklearn.datasets import load_iris, load_wine
 
 import pplbayes as pb
 from pplbayes.cli import main
+from pplbayes.cli.models import load_family
+from pplbayes.cli.names import FAMILIES, in_options
 
 MODELS = Path(__file__).parent.parent / "models"
 THREE_CLASSES = "x,kind\n-1,a\n1,a\n0,b\n2,b\n1,c\n3,c\n"
@@ -114,6 +116,125 @@ def test_the_command_line_agrees_with_the_library(run, name, covariance):
     np.testing.assert_allclose(predictions().iloc[:, 2:], expected, atol=1e-9)
 
 
+def birds():
+    rng, y = np.random.default_rng(0), np.arange(60) % 2
+    columns = {
+        "mass": rng.normal(size=60) + y,
+        "eggs": rng.poisson(2 + y),
+        "doors": np.array(["2", "4", "more"])[rng.integers(2, size=60) + y],
+        "ringed": rng.random(60) < 0.3 + 0.4 * y,
+    }
+    X = pd.DataFrame(columns)
+    X.assign(kind=y).to_csv("birds.csv", index=False)
+    return X, y
+
+
+@pytest.mark.parametrize(
+    ("options", "families", "said"),
+    [
+        ("", {}, "gaussian for 'mass', 'eggs'; categorical for 'doors', 'ringed'"),
+        ("--model gaussian-tied", {("mass", "eggs"): "gaussian-tied"}, "categorical for 'doors'"),
+        ("--column EGGS=poisson", {"eggs": "poisson"}, "poisson for 'eggs'"),
+        (
+            "--model gaussian-diagonal --column eggs=poisson",
+            {"mass": "gaussian-diagonal", "eggs": "poisson"},
+            "poisson",
+        ),
+        ("--calibrate", {}, "categorical"),
+    ],
+)
+def test_a_mixed_table_is_modelled_as_asked_and_said(run, options, families, said):
+    X, y = birds()
+    assert said in run(f"fit birds.csv --label kind {options} --out m.nc").err
+    run("predict m.nc birds.csv --out out.csv")
+    model = pb.Columns({names: load_family(name) for names, name in families.items()})
+    expected = pb.BayesClassifier(model, calibrate="calibrate" in options).fit(X, y).predict_proba(X)
+    np.testing.assert_allclose(predictions().iloc[:, 2:], expected, atol=1e-9)
+
+
+def test_categories_that_look_numeric_or_are_new_when_predicting(run):
+    X, y = birds()
+    Path("new.csv").write_text("mass,eggs,doors,ringed\n0,1,4,1\n0,1,3,1\n0,1,,1\n")
+    run("fit birds.csv --label kind --out m.nc")
+    assert "'doors' has '3' (first on line 3)" in run("predict m.nc new.csv --flags --out out.csv").err
+    new = pd.DataFrame({"mass": 0, "eggs": 1, "doors": ["4", None, None], "ringed": True})
+    np.testing.assert_allclose(
+        predictions()[["p_0", "p_1"]], pb.BayesClassifier().fit(X, y).predict_proba(new)
+    )
+    assert predictions()["unseen"].tolist() == [False, True, False]
+
+
+def test_identifiers_and_dates_are_named_once_and_never_saved(run):
+    X, y = birds()
+    names, days = [f"secret{n}" for n in range(60)], pd.date_range("2020", periods=60)
+    X.assign(kind=y, name=names, day=days, n=range(60)).to_csv("all.csv", index=False)
+    said = run("fit all.csv --label kind --out m.nc").err
+    assert [said.count(part) for part in ("--id name", "--drop day", "--id n\n", "column 'n'")] == [1] * 4
+    assert b"secret" not in Path("m.nc").read_bytes()
+
+
+def test_every_family_is_called_what_it_calls_itself():
+    assert [load_family(name).name for name in FAMILIES] == list(FAMILIES)
+
+
+@pytest.mark.parametrize(
+    ("python", "options"),
+    [
+        ('Use pb.Gaussian("tied") or "diagonal".', "Use --model gaussian-tied or --model gaussian-diagonal."),
+        ("Use pb.LogNormal() or pb.Gaussian().", "Use --model lognormal or --model gaussian."),
+        ("Use pb.Posterior(target_accept=0.95).", "Use --target-accept 0.95."),
+        (
+            "Raise draws and tune in pb.Posterior(), or use standardize=True.",
+            "Raise --draws and --tune, or use standardize=True.",
+        ),
+        (
+            "Raise max_iter in pb.ML(), or use inference='posterior'.",
+            "Raise --max-iter, or use --inference posterior.",
+        ),
+        (
+            "Put @pb.family above pm.Normal('x', observed=x).",
+            "Put @pb.family above pm.Normal('x', observed=x).",
+        ),
+    ],
+)
+def test_messages_name_options_where_there_are_some(python, options):
+    assert in_options(python) == options
+
+
+@pytest.mark.slow
+def test_auto_and_discriminative_fits_predict_as_the_library_does(run):
+    X, y = birds()
+    assert "weight" in run("fit birds.csv --label kind --model auto --out m.nc").out
+    run("predict m.nc birds.csv --out out.csv")
+    np.testing.assert_allclose(
+        predictions().iloc[:, 2:], pb.AutoClassifier().fit(X, y).predict_proba(X), atol=1e-9
+    )
+
+    X[["mass"]].assign(kind=y).to_csv("mass.csv", index=False)
+    Path("loss.csv").write_text("true,action,cost\n1,0,6\n")
+    run(
+        "fit mass.csv --label kind --model gaussian-diagonal --inference discriminative "
+        "--objective error --loss loss.csv --out m.nc"
+    )
+    run("predict m.nc mass.csv --out out.csv")
+    clf = pb.BayesClassifier(pb.Gaussian("diagonal"), pb.Discriminative("error"), loss={(1, 0): 6})
+    np.testing.assert_allclose(predictions()["risk"], clf.fit(X[["mass"]], y).decide(X)["risk"], atol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_users_family_gets_the_numeric_columns_or_those_named(run):
+    birds()
+    Path("robust.py").write_text((MODELS / "robust.py").read_text())
+    results = []
+    for options in ("--model robust.py", "--column mass,eggs=robust.py"):
+        said = run(f"fit birds.csv --label kind {options} --inference mode --out m.nc").err
+        assert "robust for 'mass', 'eggs'; categorical for 'doors', 'ringed'" in said
+        assert "predict m.nc DATA --model robust.py" in said
+        run("predict m.nc birds.csv --model robust.py --out out.csv")
+        results.append(predictions())
+    pd.testing.assert_frame_equal(*results)
+
+
 def test_labels_stay_text_on_the_terminal_and_in_a_spreadsheet(run):
     Path("odd.csv").write_text("x,kind\n-1,=1+1\n1,=1+1\n9,[/bold]\n11,[/bold]\n19,-1\n21,-1\n")
     run("fit odd.csv --label kind --inference ml --out m.nc")
@@ -147,6 +268,16 @@ def test_a_finding_is_printed_once(run):
         ("fit iris.csv --label kind --out .", "not a regular file"),
         ("compare iris.csv --label kind --test iris.csv --cv 3 --out o", "not both"),
         ("compare iris.csv --label kind --test small.csv --out o", "'a' is not among the classes"),
+        ("fit iris.csv --label kind --objective error --out o", "only to --inference discriminative"),
+        ("fit iris.csv --label kind --draws 3 --out o", "--draws must be"),
+        ("fit iris.csv --label kind --model auto --inference ml --out o", "Leave out --inference"),
+        ("fit small.csv --label kind --model auto --column x=poisson --out o", "its own families"),
+        ("fit small.csv --label kind --column x --out o", "COL=FAMILY"),
+        ("fit small.csv --label kind --column z=poisson --out o", "no column 'z'"),
+        ("fit small.csv --label kind --column kind=poisson --out o", "is the label"),
+        ("fit small.csv --label kind --column x=poisson --column X=gamma --out o", "twice"),
+        ("fit iris.csv --label kind --model poisson --out o", "5.1 in line 2, but the family poisson"),
+        ("compare small.csv --label kind --out o", "Use --cv 2."),
         ("predict iris.csv iris.csv --out o", "iris.csv"),
     ],
 )

@@ -89,11 +89,11 @@ def test_another_encoding_is_asked_for_and_then_read(tmp_path, encoding):
         (CLEAN.replace("None", "na"), r"'NA' \(line 2\) and 'na' \(line 3\).*--label-case"),
         (CLEAN.replace("None", '"None'), "line 3: a quotation mark"),
         (CLEAN.replace("3,", "3,1,"), "line 4 has 4 cells"),
+        (CLEAN + "2.25,1200.5,Total\n", "line 5, column 'kind': 'Total' is a summary"),
         (CLEAN + "Source: field notes\n", "line 5 has 1 cell,"),
         (SEMICOLONS.replace("0,5", "0.5"), "line 4, column 'mass'.*decimal mark"),
         ("size;kind\n1.200;a\n3;b\n", "line 2, column 'size'.*decimals or thousands"),
         ('size,kind\n"1,200",a\n3,b\n', "line 2, column 'size'.*decimals or thousands"),
-        ("size,home town,sex,kind\n1,Oslo,f,a\n2,Rome,m,b\n", "add: --drop 'home town' --drop sex$"),
         ("size,kind\n" + "".join(f"1,{i}.5\n" for i in range(30)) + "1,0.5\n", "a measurement"),
         ("size,kind\n" + "".join(f"1,p{i}\n" for i in range(30)), "an identifier"),
     ],
@@ -108,8 +108,10 @@ def test_the_decimal_option_settles_an_ambiguous_number(tmp_path, decimal, value
     assert read(tmp_path, "size;kind\n1.200;a\n3;b\n", decimal=decimal).X["size"].tolist() == [value, 3]
 
 
-def test_true_and_false_are_one_and_zero(tmp_path):
-    np.testing.assert_array_equal(read(tmp_path, "ill,kind\nTRUE,a\nfalse,b\n,a\n").X["ill"], [1, 0, np.nan])
+def test_true_and_false_are_flags(tmp_path):
+    np.testing.assert_array_equal(
+        read(tmp_path, "ill,kind\nTRUE,a\nfalse,b\n,a\n").X["ill"].astype(float), [1, 0, np.nan]
+    )
 
 
 def test_labels_that_differ_in_case_can_be_kept_or_merged(tmp_path):
@@ -133,7 +135,7 @@ def test_a_second_files_labels_are_matched_to_the_classes(tmp_path):
 
 
 def test_what_is_passed_over_is_said(tmp_path, capsys):
-    read(tmp_path, "Title\n,n,kind\n" + "".join(f"r{i},{i},{i % 2}\n" + ",,\n" * (i == 3) for i in range(12)))
+    read(tmp_path, "Title\n,n,kind\n" + "".join(f"r{i},{i},{i % 2}\n" + ",,\n" * (i == 3) for i in range(22)))
     said = capsys.readouterr().err
     for part in ("header is on line 2", "empty line 7", "taken for row names", "--id n"):
         assert part in said

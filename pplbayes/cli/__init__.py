@@ -13,6 +13,7 @@ from pplbayes.cli import console
 from pplbayes.cli.compare import compare
 from pplbayes.cli.fit import fit
 from pplbayes.cli.mistakes import explain
+from pplbayes.cli.names import in_options
 from pplbayes.cli.predict import predict
 from pplbayes.findings import FitWarning
 
@@ -55,5 +56,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
         except Exception as error:
             if os.environ.get("PPLBAYES_TRACEBACK"):
                 raise
-            console.fail(explain(error))
+            console.fail(in_options(explain(error)))
             sys.exit(1)

@@ -2,11 +2,17 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.text import Text
 
+from pplbayes.cli.names import in_options
+from pplbayes.errors import listing
 from pplbayes.findings import Finding
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -28,7 +34,7 @@ def fail(message: str) -> None:
 
 
 def show_finding(finding: Finding, source: str = "") -> None:
-    message = f"{source}: {finding}" if source else str(finding)
+    message = in_options(f"{source}: {finding}" if source else str(finding))
     if finding.severity == "error":
         _print(message, "Do not trust this fit: ", "bold red")
     else:
@@ -45,6 +51,24 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_column
             for j, (cell, width) in enumerate(zip(line, widths, strict=True))
         )
         say("  ".join(cells).rstrip())
+
+
+def show_families(families: "pd.Series", model: str = "") -> None:
+    """``families`` names each column's family."""
+    groups = families.groupby(families, sort=False).groups
+    chosen = "; ".join(f"{family} for {listing(names, 8)}" for family, names in groups.items())
+    note(f"Families{f' of the {model} model' if model else ''}: {chosen}.")
+
+
+def show_choices(choices: "pd.DataFrame") -> None:
+    """What an automatic classifier weighed."""
+    table = choices.reset_index(drop=isinstance(choices.index[0], int))
+    texts, numbers = table.select_dtypes(exclude="number"), table.select_dtypes("number")
+    rows = [
+        [*map(str, names), *(f"{value:.3f}" for value in values)]
+        for names, values in zip(texts.to_numpy(), numbers.to_numpy(), strict=True)
+    ]
+    show_table([*texts.columns, *numbers.columns], rows, text_columns=texts.shape[1])
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,24 +1,22 @@
-"""``--model`` and ``--inference`` as the library's objects."""
+"""``--model``, ``--column`` and ``--inference`` as the library's objects."""
 
 import runpy
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import pplbayes as pb
+from pplbayes.cli import console
 from pplbayes.cli.mistakes import MODEL_MODULE
+from pplbayes.cli.names import AUTO, FAMILIES
+from pplbayes.data.labelled import Labelled
 from pplbayes.data.spelling import suggestion
 from pplbayes.errors import ModelError, PplbayesError, listing
 from pplbayes.families.base import Family
+from pplbayes.families.layout import for_table
 from pplbayes.inference.methods import METHODS
-
-_COVARIANCES: dict[str, Any] = {
-    "gaussian": "full",
-    "gaussian-tied": "tied",
-    "gaussian-diagonal": "diagonal",
-    "gaussian-spherical": "spherical",
-}
 
 
 def model_file(spec: str | None) -> Path | None:
@@ -29,26 +27,60 @@ def model_file(spec: str | None) -> Path | None:
     return None
 
 
-def load_models(specs: Sequence[str]) -> dict[str, Family]:
-    """Each model under its short name, or under what was typed where short names clash."""
-    loaded = {spec: load_model(spec) for spec in specs}
-    names = [family.name if model_file(spec) else spec.lower() for spec, family in loaded.items()]
+def split_assignment(text: str) -> tuple[str, str]:
+    """The columns and the model of one ``--column``."""
+    names, _, spec = (part.strip() for part in text.rpartition("="))
+    if not names or not spec:
+        raise PplbayesError(f"--column takes COL=FAMILY, as in visits=poisson, not {text!r}.")
+    if spec.lower() in (AUTO, "columns"):
+        raise PplbayesError(f"--column {text} must name one family, and {spec} is a choice among several.")
+    return names, spec
+
+
+def model_files(specs: Sequence[str], assignments: Sequence[str] | None = None) -> list[str]:
+    """Those of the ``--model`` and ``--column`` options that name a file."""
+    every = [*specs, *(split_assignment(text)[1] for text in assignments or ())]
+    return list(dict.fromkeys(filter(model_file, every)))
+
+
+def load_models(
+    specs: Sequence[str], assigned: Mapping[tuple[str, ...], str], data: Labelled, seed: int
+) -> dict[str, Any]:
+    """Each model, laid over the table's columns, by its short name or by what was typed where those clash.
+
+    Without ``specs`` the table decides. ``assigned`` columns keep their own family in every model but auto.
+    """
+    manual = [spec for spec in specs if spec.lower() != AUTO]
+    if len(manual) < len(specs) and any(spec.lower() != "categorical" for spec in assigned.values()):
+        message = "--model auto chooses its own families, and heeds only --column COL=categorical."
+        if not manual:
+            raise PplbayesError(f"{message} Leave out one of the options.")
+        console.note(message)
+    loaded = {spec: load_family(spec) for spec in dict.fromkeys([*manual, *assigned.values()])}
+    own = {names: loaded[spec] for names, spec in assigned.items()}
+    if not specs:
+        default = for_table(None, data, own)
+        return {default.name: default}
+    names = {spec: loaded[spec].name if model_file(spec) else spec.lower() for spec in specs}
     return {
-        name if names.count(name) == 1 else spec: family
-        for name, (spec, family) in zip(names, loaded.items(), strict=True)
+        name if list(names.values()).count(name) == 1 else spec: for_table(loaded[spec], data, own)
+        if spec in loaded
+        else pb.AutoClassifier(random_state=seed)
+        for spec, name in names.items()
     }
 
 
-def load_model(spec: str) -> Family:
+def load_family(spec: str) -> Family:
     path = model_file(spec)
     if path is not None:
         return _from_file(path, "" if spec.endswith(".py") else spec.rpartition(":")[2])
-    if spec.lower() not in _COVARIANCES:
+    if spec.lower() not in FAMILIES:
         raise ModelError(
-            f"There is no model {spec!r}. Choose {listing(_COVARIANCES)}, or give a file as FILE.py or "
-            f"FILE.py:FUNCTION.{suggestion(spec, _COVARIANCES)}"
+            f"There is no model {spec!r}.{suggestion(spec, [AUTO, *FAMILIES])} Choose "
+            f"{', '.join([AUTO, *FAMILIES])}, or give a file as FILE.py or FILE.py:FUNCTION."
         )
-    return pb.Gaussian(covariance=_COVARIANCES[spec.lower()])
+    name, settings = FAMILIES[spec.lower()]
+    return getattr(pb, name)(**settings)
 
 
 def _from_file(path: Path, function: str) -> Family:
@@ -78,9 +110,9 @@ def _from_file(path: Path, function: str) -> Family:
     return next(iter(families.values()))
 
 
-def inference_methods(names: Sequence[str], **sampling: Any) -> list[Any]:
-    """The methods named, with the ``sampling`` options that were given applied to the posterior."""
-    given = {name: value for name, value in sampling.items() if value is not None}
+def inference_methods(names: Sequence[str], **options: Any) -> list[Any]:
+    """The methods named, each with those of the ``options`` that were given and that it has."""
+    given = {name: value for name, value in options.items() if value is not None}
     wanted = dict.fromkeys(name.lower() for name in names)
     for name in [name for name in wanted if name not in METHODS]:
         hint = {"map": " MAP names the decision rule; to plug in the posterior mode, use mode."}.get(name)
@@ -89,6 +121,21 @@ def inference_methods(names: Sequence[str], **sampling: Any) -> list[Any]:
         raise PplbayesError(
             f"--inference takes {listing(METHODS)}, not {name!r}.{hint or suggestion(name, METHODS)}"
         )
-    if given and "posterior" not in wanted:
-        raise PplbayesError(f"--{next(iter(given)).replace('_', '-')} applies only to --inference posterior.")
-    return [pb.Posterior(**given) if name == "posterior" else METHODS[name]() for name in wanted]
+    takes = {name: {field.name for field in fields(method)} for name, method in METHODS.items()}
+    for option in given:
+        able = [name for name in METHODS if option in takes[name]]
+        if wanted.keys().isdisjoint(able):
+            raise PplbayesError(
+                f"--{option.replace('_', '-')} applies only to --inference {' or '.join(able)}."
+            )
+    return [METHODS[name](**{key: given[key] for key in given.keys() & takes[name]}) for name in wanted]
+
+
+def refuse_for_auto(specs: Sequence[str], **options: Any) -> None:
+    """An option that nothing would read must not pass in silence."""
+    if specs and all(spec.lower() == AUTO for spec in specs):
+        for option in (name for name, value in options.items() if value):
+            raise PplbayesError(
+                "--model auto chooses its inference and calibrates by itself. "
+                f"Leave out --{option.replace('_', '-')}."
+            )

@@ -20,7 +20,8 @@ def predict(
     drop: options.Drop = None,
     ids: options.Ids = None,
     model: Annotated[
-        str | None, option(MODEL, "Your model's file, if the fit used one.", metavar="FILE.py")
+        list[str] | None,
+        option(MODEL, "Your model's file, if the fit used one; repeatable.", metavar="FILE.py"),
     ] = None,
     train: Annotated[
         Path | None, option(MODEL, "The training file, if `fit` said that it is needed.", metavar="FILE")
@@ -28,23 +29,28 @@ def predict(
     loss: options.LossFile = None,
     reject_cost: options.RejectCost = None,
     class_prior: options.ClassPrior = None,
+    category_case: options.CategoryCase = "merge",
     encoding: options.Encoding = "utf-8",
     separator: options.Separator = None,
     decimal: options.Decimal = None,
 ) -> None:
     """Give each row its class probabilities and its action of least risk."""
     from pplbayes.cli import inputs, models, predictions
+    from pplbayes.data.places import naming_rows
+    from pplbayes.storage import read_header
 
-    check_output(out, [saved, data, train, loss, models.model_file(model)])
-    form = inputs.file_format(encoding, separator, decimal)
-    clf = predictions.load_classifier(saved, model, train, form)
+    check_output(out, [saved, data, train, loss, *map(models.model_file, model or ())])
+    form = inputs.file_format(encoding, separator, decimal, category_case)
+    header = read_header(saved)
+    clf = predictions.load_classifier(saved, header, model or [], train, form)
     classes = clf.classes_.tolist()
     sheet = inputs.open_sheet(data, form, clf.columns_)
     id_columns = inputs.named_columns(sheet, ids, "--id")
     dropped = inputs.named_columns(sheet, drop, "--drop")
-    X = predictions.rows_to_predict(sheet, clf, id_columns, dropped)
+    X = predictions.rows_to_predict(sheet, clf, header["categories"], id_columns, dropped)
     prior = inputs.parse_class_prior(class_prior, classes)
     costs = inputs.read_loss(loss, form, classes, reject_cost, default=clf.loss)
 
-    joint = clf.predict_joint(X, class_prior=prior)
+    with naming_rows(X.index):
+        joint = clf.predict_joint(X, class_prior=prior)
     predictions.write(joint, costs, sheet.cells[id_columns], out, with_flags=flags)

@@ -1,5 +1,6 @@
 """CSV and TSV files as people save them. What is ambiguous is refused, with its line and column."""
 
+from pplbayes.data.files.features import read_features, read_features_like
 from pplbayes.data.files.labels import LabelCase, read_labels
 from pplbayes.data.files.loss import read_loss
 from pplbayes.data.files.numbers import MISSING, read_numbers
@@ -12,6 +13,8 @@ __all__ = [
     "LabelCase",
     "Sheet",
     "header_naming",
+    "read_features",
+    "read_features_like",
     "read_labels",
     "read_loss",
     "read_numbers",

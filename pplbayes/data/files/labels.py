@@ -14,6 +14,7 @@ LabelCase = Literal["check", "keep", "merge"]
 
 _WHOLE_NUMBER = r"(?:0|-?[1-9][0-9]{0,17})(?:[.,]00?)?"  # not 007, which is a code
 _FEW_CLASSES = 20
+_SUMMARIES = ("total", "totals", "grand total", "sum", "mean")
 
 
 def read_labels(
@@ -54,6 +55,11 @@ def read_labels(
 
 
 def _refuse_non_classes(sheet: Sheet, column: str, seen: pd.Series) -> None:
+    cells = sheet.cells[column]
+    if spelling(last := cells.iloc[-1]).rstrip(":") in _SUMMARIES and (cells == last).sum() == 1:
+        raise DataError(
+            f"{sheet.place(cells.index[-1], column)}: {last!r} is a summary, not a class. Remove it."
+        )
     if len(seen) <= _FEW_CLASSES:
         return
     measured = (

@@ -13,7 +13,7 @@ from pplbayes.errors import DataError, listing
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "?")
 
-_TRUTH = {"true": 1.0, "false": 0.0}
+TRUTH = {"true": 1.0, "false": 0.0}
 _OTHER_MARK = {".": ",", ",": "."}
 _SPACERS = " \u00a0\u202f'\u2019"
 _MINUS = "\u2212"
@@ -29,31 +29,29 @@ def number_pattern(decimal: str) -> str:
 ANY_NUMBER = f"(?:{number_pattern('.')}|{number_pattern(',')})"
 
 
-def read_numbers(sheet: Sheet, columns: Sequence[str], *, droppable: bool = False) -> pd.DataFrame:
+def read_numbers(sheet: Sheet, columns: Sequence[str], advice: str = "") -> pd.DataFrame:
     """The columns as floats, NaN where missing. A column of TRUE and FALSE becomes 1 and 0.
 
-    With ``droppable``, a column that is mostly text is refused with the option that leaves it out.
+    ``advice`` ends the message about a word among the numbers; ``{0}`` in it is the column.
     """
     values = np.full((len(sheet.cells), len(columns)), np.nan, order="F")
     present: dict[str, NDArray[np.bool_]] = {}
     for j, name in enumerate(columns):
         lowered = sheet.cells[name].str.lower()
-        if lowered.isin((*MISSING, *_TRUTH)).all():
-            values[:, j] = lowered.map(_TRUTH)
+        if lowered.isin((*MISSING, *TRUTH)).all():
+            values[:, j] = lowered.map(TRUTH)
         else:
             present[name] = ~lowered.isin(MISSING).to_numpy()
 
-    decimal = sheet.decimal or ("," if sheet.separator == ";" else ".")
+    decimal = sheet.form.decimal or ("," if sheet.separator == ";" else ".")
     unread = _unread(sheet, present, decimal)
-    if sheet.decimal is None and unread:
+    if sheet.form.decimal is None and unread:
         other = _unread(sheet, present, _OTHER_MARK[decimal])
         if sum(map(len, other.values())) < sum(map(len, unread.values())):
             decimal, unread = _OTHER_MARK[decimal], other
-    if droppable:
-        _refuse_text_columns(sheet, unread, present)
     for name, cells in unread.items():
-        raise DataError(_not_a_number(sheet, name, cells, decimal))
-    if sheet.decimal is None:
+        raise DataError(_not_a_number(sheet, name, cells, decimal, advice))
+    if sheet.form.decimal is None:
         _refuse_ambiguous_mark(sheet, present, decimal)
 
     for j, name in enumerate(columns):
@@ -83,33 +81,16 @@ def _floats(sheet: Sheet, name: str, cells: pd.Series, decimal: str) -> NDArray[
     return numbers
 
 
-def _refuse_text_columns(
-    sheet: Sheet, unread: dict[str, pd.Series], present: dict[str, NDArray[np.bool_]]
-) -> None:
-    text = [
-        name
-        for name, cells in unread.items()
-        if 2 * (~cells.str.fullmatch(ANY_NUMBER)).sum() > present[name].sum()
-    ]
-    if text:
-        first = unread[text[0]]
-        options = " ".join(f"--drop {shlex.quote(name)}" for name in text)
-        raise DataError(
-            f"Features must be plain numbers, but {sheet.path} has text in {listing(text)} "
-            f"(line {first.index[0]} has {_shown(first.iloc[0])}). To leave "
-            f"{'them' if len(text) > 1 else 'it'} out, add: {options}"
-        )
-
-
-def _not_a_number(sheet: Sheet, name: str, cells: pd.Series, decimal: str) -> str:
+def _not_a_number(sheet: Sheet, name: str, cells: pd.Series, decimal: str, advice: str) -> str:
     cell = cells.iloc[0]
     more = f" The column has more such cells, on line {listing(cells.index[1:])}." if len(cells) > 1 else ""
-    problem = (
-        f"does not fit the file's decimal mark, which is {decimal!r}. Use one mark throughout."
-        if re.fullmatch(number_pattern(_OTHER_MARK[decimal]), cell)
-        else "is not a plain, finite number. Correct it; a missing value is written as an empty cell."
+    opening = f"{sheet.place(cells.index[0], name)}: {_shown(cell)}"
+    if re.fullmatch(number_pattern(_OTHER_MARK[decimal]), cell):
+        return f"{opening} does not fit the file's decimal mark, {decimal!r}. Use one mark throughout.{more}"
+    return (
+        f"{opening} is not a plain, finite number. Correct it; a missing value is written as an empty cell."
+        f"{more}{advice.format(shlex.quote(name))}"
     )
-    return f"{sheet.place(cells.index[0], name)}: {_shown(cell)} {problem}{more}"
 
 
 def _refuse_ambiguous_mark(sheet: Sheet, present: dict[str, NDArray[np.bool_]], decimal: str) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import batched, chain, islice
 from pathlib import Path
 from statistics import median
+from typing import Literal
 
 import clevercsv
 import pandas as pd
@@ -27,11 +28,15 @@ _ENCODING_ADVICE = (
 
 @dataclass(frozen=True)
 class Format:
-    """How a file was saved. A separator or decimal mark of ``None`` is found from the file."""
+    """How a file was saved. A separator or decimal mark of ``None`` is found from the file.
+
+    ``category_case`` says whether categories that differ only in letter case are one or several.
+    """
 
     encoding: str = "utf-8"
     separator: str | None = None
     decimal: str | None = None
+    category_case: Literal["merge", "keep"] = "merge"
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +49,7 @@ class Sheet:
     path: Path
     cells: pd.DataFrame
     separator: str
-    decimal: str | None
+    form: Format
     unnamed: tuple[str, ...]
     notes: tuple[str, ...]
 
@@ -100,9 +105,7 @@ def read_sheet(path: Path, form: Format, find_header: Callable[[list[list[str]]]
     notes = [f"{path}: the header is on line {header_line}; the text above it is ignored."] if at else []
     if inner := [line for line in gaps if header_line < line < cells.index[-1]]:
         notes.append(f"{path}: skipped the empty line {listing(inner)}.")
-    return Sheet(
-        path, cells, separator, form.decimal, tuple(names[j] for j in kept if j in unnamed), tuple(notes)
-    )
+    return Sheet(path, cells, separator, form, tuple(names[j] for j in kept if j in unnamed), tuple(notes))
 
 
 def header_naming(names: Iterable[str]) -> Callable[[list[list[str]]], int]:
