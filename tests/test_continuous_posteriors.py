@@ -219,6 +219,18 @@ def test_gibbs_sampling_mixes_over_thirty_columns_and_survives_a_class_of_one_ro
 
 
 @pytest.mark.slow
+def test_a_multivariate_class_on_a_line_is_floored_under_ml_and_broad_in_the_posterior():
+    rng, y = np.random.default_rng(0), np.repeat(["line", "cloud"], 10)
+    X = np.r_[rng.normal(size=(10, 1)) * [1, 2], rng.normal(size=(10, 2))]
+    with pytest.warns(pb.FitWarning, match="does not exist for the class 'line'"):
+        pb.BayesClassifier(pb.StudentT("full"), "ml").fit(X, y)
+    on, beside = (
+        pb.BayesClassifier(pb.StudentT("full")).fit(X, y).predict_joint([[0, 0], [0.1, 0]]).log_density[:, 1]
+    )
+    assert on - 5 < beside < on < 3
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("model", [*EXACT, pb.StudentT("full")], ids=repr)
 def test_every_family_passes_check_family(model):
     y = np.repeat(["a", "b"], 15)

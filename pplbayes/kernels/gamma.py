@@ -7,6 +7,7 @@ from scipy.special import digamma, gammaln, zeta
 
 from pplbayes.kernels.blocks import Floats
 from pplbayes.kernels.lattice import log_sum_exp
+from pplbayes.kernels.medians import present_sum, present_weight
 from pplbayes.kernels.moments import ratio
 
 _STIRLING = 1e3
@@ -30,6 +31,18 @@ class Sums(NamedTuple):
         mean = np.where(has_rows & (mean > 0), mean, self.mean)
         gap = mine * (self.gap + excess(self.mean / mean)) + theirs * (other.gap + excess(other.mean / mean))
         return Sums(number * has_rows, mean, np.maximum(gap, 0.0))
+
+
+def sums_of(cells: Floats, weights: Floats) -> Sums:
+    """Of each feature of cells (feature, row), which it overwrites. NaN is missing."""
+    number = present_weight(cells, weights)
+    rough = np.where(number > 0, ratio(present_sum(cells, weights), number), 1.0)
+    cells /= rough[:, None]
+    logs = np.log(cells)
+    cells -= 1
+    error = ratio(present_sum(cells, weights), number)
+    gap = ratio(present_sum(np.subtract(cells, logs, out=logs), weights), number) - (error - np.log1p(error))
+    return Sums(number, rough + rough * error, np.maximum(gap, 0.0))
 
 
 class Belief(NamedTuple):

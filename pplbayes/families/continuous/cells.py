@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +16,6 @@ POSITIVE = float(np.finfo(np.float64).smallest_subnormal)
 _FARTHEST = 1e100  # in standard units: squares stay finite
 _TAME = 6.0  # median absolute deviations: four standard deviations of a Gaussian
 
-_logged: WeakKeyDictionary[Labelled, Labelled] = WeakKeyDictionary()
-
 
 def members_of(data: Labelled) -> list[Positions]:
     """The positions of each class's rows."""
@@ -26,12 +23,19 @@ def members_of(data: Labelled) -> list[Positions]:
     return np.split(order, np.bincount(data.y, minlength=len(data.classes)).cumsum()[:-1])
 
 
-def cells_of(values: NDArray[np.floating], units: Units) -> Floats:
-    """Rows on the model's scale, as (feature, row)."""
-    cells = np.empty((len(units.columns), len(values)))
-    for rows in spans(len(values), BLOCK_CELLS // 8 // values.shape[1] + 64):
-        block = units.transposed(values[rows], cells[:, rows])
-        np.clip(block, -_FARTHEST, _FARTHEST, out=block)
+def map_classes[Result](work: Callable[[Positions], Result], data: Labelled) -> list[Result]:
+    """``work`` on the positions of each class's rows, on several threads if the table is large."""
+    members = members_of(data)
+    return map_blocks(work, members) if data.rows.values.size > BLOCK_CELLS else list(map(work, members))
+
+
+def cells_of(values: NDArray[np.floating], units: Units, rows: Positions | None = None) -> Floats:
+    """These rows, or all, on the model's scale, as (feature, row)."""
+    cells = np.empty((len(units.columns), len(values if rows is None else rows)))
+    for some in spans(cells.shape[1], BLOCK_CELLS // 8 // values.shape[1] + 64):
+        block = np.empty_like(cells[:, some], order="C")  # small enough to stay in the cache
+        units.transposed(values[some] if rows is None else take_rows(values, rows[some]), block)
+        np.clip(block, -_FARTHEST, _FARTHEST, out=cells[:, some])
     return cells
 
 
@@ -41,12 +45,9 @@ def by_class[Result](work: Callable[[Floats, Floats], Result], data: Labelled, u
     def run(rows: Positions) -> Result:
         if not len(rows):
             return work(np.full((len(units.columns), 1), np.nan), np.ones(1))
-        return work(cells_of(take_rows(data.rows.values, rows), units), data.weights[rows])
+        return work(cells_of(data.rows.values, units, rows), data.weights[rows])
 
-    members = members_of(data)
-    return (
-        map_blocks(run, members) if data.rows.values.size > BLOCK_CELLS else [run(rows) for rows in members]
-    )
+    return map_classes(run, data)
 
 
 def tamed(data: Labelled) -> Labelled:
@@ -60,28 +61,13 @@ def tamed(data: Labelled) -> Labelled:
         centre = median(cells, weights)
         return np.stack([centre, median(np.abs(cells - centre[:, None]), weights)])
 
-    centres, spreads = np.stack([measure(rows) for rows in members], axis=1)
+    centres, spreads = np.stack(map_classes(measure, data), axis=1)
     pooled = ratio(data.counts @ np.nan_to_num(spreads), data.counts @ ~np.isnan(spreads))
     # Where most values tie in every class, nothing says which of the others are wild.
     reaches = np.where(pooled > 1e-12 * np.abs(centres), _TAME * np.maximum(spreads, pooled), np.inf)
     for rows, centre, reach in zip(members, centres, reaches, strict=True):
         values[rows] = values[rows].clip(centre - reach, centre + reach)
     return replace(data, rows=replace(data.rows, values=values))
-
-
-def logarithms(values: NDArray[np.floating], otherwise: float = np.nan) -> Floats:
-    """With ``otherwise`` for a value that is not positive."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        logs = np.log(values, dtype=np.float64)
-    np.copyto(logs, otherwise, where=values <= 0)
-    return logs
-
-
-def logged(data: Labelled) -> Labelled:
-    """The logarithms of the rows, remembered for as long as those exist. Excused constants become 0."""
-    if data not in _logged:
-        _logged[data] = replace(data, rows=replace(data.rows, values=logarithms(data.rows.values, 0.0)))
-    return _logged[data]
 
 
 def excused_constants(
@@ -93,6 +79,8 @@ def excused_constants(
     far, with infinity for a column that has shown a valid value.
     """
     values = data.rows.values
+    if earlier is None and np.fmin.reduce(values, axis=None) >= np.max(least):
+        return np.full(values.shape[1], np.nan)
     low, least = np.fmin.reduce(values, axis=0).astype(np.float64), np.broadcast_to(least, values.shape[1])
     earlier = np.full(len(low), np.nan) if earlier is None else earlier
     lowest = np.fmin(low, earlier)

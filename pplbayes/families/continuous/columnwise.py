@@ -73,7 +73,7 @@ class Columnwise(Resolved):
     def log_predictive_left_out(self, hyperparameters: Stack, data: Labelled) -> Floats:
         scores = self.log_predictive(hyperparameters, data.rows)[0]
         for label, rows in enumerate(members_of(data)):
-            cells, own = cells_of(data.rows.values[rows], self.units), np.zeros(len(rows))
+            cells, own = cells_of(data.rows.values, self.units, rows), np.zeros(len(rows))
             for feature, (x, scale) in enumerate(zip(cells, self.units.scale, strict=True)):
                 if len(seen := np.flatnonzero(~np.isnan(x))):
                     weights = data.weights[rows[seen]]

@@ -146,7 +146,7 @@ class CorrelatedStudent(CorrelatedGaussian):
         )
         rising, falling = self.dof * totals / 2, (precision * spread).sum(axis=(1, 2)) / 2
         powers = (self.dof * count / 2, size * (prior.strength + size) / 2)
-        steps = rng.standard_normal((_RESCALINGS, len(mean))) * 2.4 / np.sqrt(sum(powers))
+        steps = rng.standard_normal((_RESCALINGS, len(mean))) * 2.4 / np.sqrt(powers[0] + powers[1])
         log_gain, height = np.zeros(len(mean)), -rising - falling
         for step, allowance in zip(steps, rng.standard_exponential(steps.shape), strict=True):
             tried = log_gain + step

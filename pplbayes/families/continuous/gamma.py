@@ -15,9 +15,9 @@ from pplbayes.data.scaling import Scaling
 from pplbayes.errors import PplbayesError
 from pplbayes.families.base import Family, Stack, Step
 from pplbayes.families.continuous import models
-from pplbayes.families.continuous.cells import POSITIVE, excused_constants, logged
+from pplbayes.families.continuous.cells import POSITIVE
 from pplbayes.families.continuous.summed import Summed
-from pplbayes.families.gaussian.summary import VARIANCE_FLOOR, summarise
+from pplbayes.families.gaussian.summary import VARIANCE_FLOOR
 from pplbayes.kernels import gamma
 from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Positions, spans
 from pplbayes.kernels.gamma import Belief, Sums
@@ -92,7 +92,7 @@ class ResolvedGamma(Summed):
             return Step({"shape": shape[None], "mean": mean[None]}, 0.0)
         floor = VARIANCE_FLOOR * self.numbers["column_gap"]
         shape = gamma.likeliest_shape(np.where(count > 0, np.maximum(gap, floor), self.numbers["column_gap"]))
-        findings = self._likelihood_findings(gap < floor, count == 0, "its values do not vary")
+        findings = self._likelihood_findings(gap < floor, count == 0, "its values vary too little")
         return Step({"shape": shape[None], "mean": sums.mean[None]}, 0.0, findings)
 
     def draw(self, hyperparameters: Stack, which: Positions, rng: np.random.Generator) -> Stack:
@@ -116,15 +116,11 @@ class ResolvedGamma(Summed):
     def _model(self) -> Callable[..., object]:
         return partial(models.gamma, self._belief())
 
-    def _summarise(self, data: Labelled, earlier: Floats | None) -> Stack:
-        excused = excused_constants(data, POSITIVE, "pb.Gamma() takes positive values only", earlier)
-        plain, logs = summarise(data, "diagonal"), summarise(logged(data), "diagonal").by_column
-        count = logs.count * np.isnan(excused)
-        mean = np.where(count > 0, plain.by_column.mean * plain.unit, 1.0)
-        variance = ratio(np.maximum(logs.scatter, 0.0), logs.count)
-        # Where the difference of logarithms would be all rounding, half their variance is as good.
-        gap = np.where(variance < 1e-9, variance / 2, np.log(mean) - logs.mean)
-        return {"count": count, "mean": mean, "gap": gap, "excused": excused}
+    def _support(self) -> tuple[float, str]:
+        return POSITIVE, "pb.Gamma() takes positive values only"
+
+    def _of_cells(self, cells: Floats, weights: Floats) -> Stack:
+        return dict(zip(_STATISTICS, gamma.sums_of(cells, weights), strict=True))
 
     def _join(self, first: Stack, second: Stack) -> Stack:
         mine, theirs = (Sums._make(part[name] for name in _STATISTICS) for part in (first, second))

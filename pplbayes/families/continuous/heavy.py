@@ -1,11 +1,9 @@
 """The heavy-tailed families. Each takes its scales and prior from a Gaussian that sees no wild cells."""
 
 from abc import abstractmethod
-from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from pplbayes.data.labelled import Labelled
@@ -27,11 +25,7 @@ class HeavyTailed(Family):
 
     def resolve(self, data: Labelled, *, needs_prior: bool = True) -> Resolved:
         model = self._gaussian()
-        gaussian = model.resolve(self._typical(data, needs_prior), needs_prior=needs_prior)
-        if self.prior is None or self.prior.covariance is None:
-            squared_scale = gaussian.prior.covariance * self._variance_share(len(gaussian.order))
-            gaussian = replace(gaussian, prior=gaussian.prior._replace(covariance=squared_scale))
-        return self._around(gaussian)
+        return self._around(model.resolve(self._typical(data, needs_prior), needs_prior=needs_prior))
 
     def restore(
         self,
@@ -47,10 +41,6 @@ class HeavyTailed(Family):
 
     def _typical(self, data: Labelled, needs_prior: bool) -> Labelled:
         return tamed(data)
-
-    @abstractmethod
-    def _variance_share(self, n_features: int) -> float:
-        """About the squared scale that this family finds in Gaussian rows of variance one."""
 
     @abstractmethod
     def _around(self, gaussian: ResolvedGaussian) -> Resolved:
@@ -101,9 +91,6 @@ class StudentT(HeavyTailed):
                 "For lighter tails use pb.Gaussian()."
             )
         return Gaussian(self.covariance, self.prior)
-
-    def _variance_share(self, n_features: int) -> float:
-        return self.dof / (self.dof + 1.7 / (max(n_features, 1) if self.covariance == "full" else 1))
 
     def _around(self, gaussian: ResolvedGaussian) -> Resolved:
         if self.covariance == "full":
@@ -160,9 +147,6 @@ class Laplace(HeavyTailed):
 
     def _typical(self, data: Labelled, needs_prior: bool) -> Labelled:
         return tamed(data) if needs_prior else data
-
-    def _variance_share(self, n_features: int) -> float:
-        return 2 / np.pi
 
     def _around(self, gaussian: ResolvedGaussian) -> Resolved:
         return IndependentLaplace(gaussian.columns, gaussian.classes, gaussian.scaling, self.name, gaussian)

@@ -33,8 +33,8 @@ class HiddenScales:
         self._runs = [(key, slice(*span)) for key, span in enumerate(pairwise(bounds)) if span[0] < span[1]]
         self._whole, self._rest = slice(bounds[n_classes]), slice(bounds[n_classes], None)
         self.count = np.bincount(self.y, self.weights, n_classes).astype(np.float64)[:, None]
-        rest = (part[self._rest] for part in (self.values, self.y, self.weights))
-        self._gaps = _ScaledGaps(*rest, n_classes) if bounds[n_classes] < len(order) else None
+        rest = order[self._rest]
+        self._gaps = _ScaledGaps(values[rest], y[rest], weights[rest], n_classes) if len(rest) else None
 
     def distances(self, mean: Floats, precision: Floats) -> tuple[Floats, Floats]:
         """Each row's squared distance from its class, and the log determinant over its cells."""

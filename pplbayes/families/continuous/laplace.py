@@ -24,7 +24,7 @@ _REACH = 1e5  # in scales
 class IndependentLaplace(LocationScale):
     """The location's prior acts as a row of weight √pull. A node's ``scale`` is the inverse gamma's."""
 
-    collapse: ClassVar[str] = "its values do not vary"
+    collapse: ClassVar[str] = "its values vary too little"
 
     def _model(self) -> Callable[..., object]:
         return partial(models.laplace, self.belief)

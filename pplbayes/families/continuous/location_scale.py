@@ -51,7 +51,7 @@ class LocationScale(Columnwise):
 
     def with_smoothing(self, factor: float) -> Self | None:
         smoothed = self.gaussian.with_smoothing(factor)
-        return smoothed and replace(self, gaussian=smoothed)
+        return None if smoothed is None else replace(self, gaussian=smoothed)
 
     def estimate(self, data: Labelled, *, use_prior: bool) -> Iterator[Step]:
         def peaks(cells: Floats, weights: Floats) -> Floats:

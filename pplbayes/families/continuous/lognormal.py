@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,19 +13,21 @@ from pplbayes.data.labelled import Labelled
 from pplbayes.data.scaling import Scaling
 from pplbayes.data.table import Table
 from pplbayes.families.base import ByColumn, Family, Resolved, Stack, Step
-from pplbayes.families.continuous.cells import POSITIVE, excused_constants, logarithms, logged
+from pplbayes.families.continuous.cells import POSITIVE, excused_constants
 from pplbayes.families.gaussian import Gaussian, GaussianPrior
 from pplbayes.families.gaussian.correlated import CorrelatedGaussian
 from pplbayes.families.gaussian.independent import IndependentGaussian
 from pplbayes.families.gaussian.summary import Summary
 from pplbayes.findings import Finding
 from pplbayes.graph.definition import Definition
-from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Positions, spans
+from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Positions, map_blocks, spans
 
 if TYPE_CHECKING:
     import xarray as xr
 
 _NEEDS = "pb.LogNormal() takes positive values only"
+
+_logged: WeakKeyDictionary[Labelled, Labelled] = WeakKeyDictionary()
 
 
 class LogNormal(Family):
@@ -105,7 +108,7 @@ class ResolvedLogNormal(Resolved):
 
     def with_smoothing(self, factor: float) -> "ResolvedLogNormal | None":
         smoothed = self.gaussian.with_smoothing(factor)
-        return smoothed and replace(self, gaussian=smoothed)
+        return None if smoothed is None else replace(self, gaussian=smoothed)
 
     def estimate(self, data: Labelled, *, use_prior: bool) -> Iterator[Step]:
         return self.gaussian.estimate(logged(data), use_prior=use_prior)
@@ -165,6 +168,26 @@ class ResolvedLogNormal(Resolved):
             slopes = _log_slopes(values, logs, self.scaling.used).sum(axis=1)
             parts.append(of_logs(Table(logs, rows.columns)) + slopes[:, None])
         return np.concatenate(parts, axis=1)
+
+
+def logarithms(values: NDArray[np.floating], otherwise: float = np.nan) -> Floats:
+    """With ``otherwise`` for a value that is not positive."""
+    logs = np.empty_like(values, dtype=np.float64)
+
+    def fill(rows: slice) -> None:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            np.log(values[rows], out=logs[rows], dtype=np.float64)
+        np.copyto(logs[rows], otherwise, where=values[rows] <= 0)
+
+    map_blocks(fill, spans(len(values), BLOCK_CELLS // values.shape[1]))
+    return logs
+
+
+def logged(data: Labelled) -> Labelled:
+    """The logarithms of the rows, remembered for as long as those exist. Excused constants become 0."""
+    if data not in _logged:
+        _logged[data] = replace(data, rows=replace(data.rows, values=logarithms(data.rows.values, 0.0)))
+    return _logged[data]
 
 
 def _around(gaussian: Any, excused: Floats) -> ResolvedLogNormal:

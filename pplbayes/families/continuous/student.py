@@ -28,7 +28,7 @@ class IndependentStudent(LocationScale):
     """With ``dof`` ≥ 1 the likelihood of location and scale together has one peak. A prior can add others."""
 
     dof: float
-    collapse: ClassVar[str] = "so many of its values tie that the density collapses onto them"
+    collapse: ClassVar[str] = "so many of its values (nearly) tie that the density collapses onto them"
 
     def log_density(self, parameters: Stack, rows: Table) -> Floats:
         n_sets, n_classes, size = parameters["scale"].shape

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
@@ -12,10 +13,12 @@ from numpy.typing import NDArray
 from pplbayes.data.labelled import Labelled
 from pplbayes.data.scaling import Scaling
 from pplbayes.families.base import Stack, Step
+from pplbayes.families.continuous.cells import excused_constants, map_classes
 from pplbayes.families.continuous.columnwise import Columnwise
-from pplbayes.kernels.blocks import Floats
+from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Positions, spans
+from pplbayes.kernels.moments import take_rows
 
-_statistics: WeakKeyDictionary[Labelled, dict[tuple[object, ...], Stack]] = WeakKeyDictionary()
+_statistics: WeakKeyDictionary[Labelled, dict[object, Stack]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +41,9 @@ class Summed(Columnwise):
         return replace(self, scaling=replace(scaling, center=center), numbers=numbers)
 
     def statistics(self, data: Labelled) -> Stack:
-        known = _statistics.setdefault(data, {})
-        if (key := self._key()) not in known:
+        """Remembered for as long as the rows exist, since resolving and fitting both ask."""
+        known, support = _statistics.setdefault(data, {}), self._support()
+        if (key := (self.name, support and np.asarray(support[0]).tobytes())) not in known:
             known[key] = self._summarise(data, None)
         return known[key]
 
@@ -60,13 +64,30 @@ class Summed(Columnwise):
     def conclude(self, statistics: Stack, method: str) -> Step:
         """The ``"ml"`` or ``"mode"`` estimate, or the ``"posterior"``'s hyperparameters."""
 
-    def _key(self) -> tuple[object, ...]:
-        """The settings on which the statistics depend."""
-        return (self.name,)
+    def _summarise(self, data: Labelled, earlier: Floats | None) -> Stack:
+        """The statistics of a batch. ``earlier`` is as for ``excused_constants``."""
+        size, support = len(self.columns), self._support()
+        excused = np.full(size, np.nan) if support is None else excused_constants(data, *support, earlier)
+
+        def of_rows(rows: Positions) -> Stack:
+            cells = np.ascontiguousarray(take_rows(data.rows.values, rows).T)
+            cells[~np.isnan(excused)] = np.nan
+            return self._of_cells(cells, data.weights[rows])
+
+        def of_class(rows: Positions) -> Stack:
+            parts = [of_rows(rows[some]) for some in spans(len(rows), BLOCK_CELLS // 2 // size + 64)]
+            return reduce(self._join, parts or [self._of_cells(np.full((size, 1), np.nan), np.ones(1))])
+
+        classes = map_classes(of_class, data)
+        return {name: np.stack([own[name] for own in classes]) for name in classes[0]} | {"excused": excused}
 
     @abstractmethod
-    def _summarise(self, data: Labelled, earlier: Floats | None) -> Stack:
-        """A batch's statistics, ``count`` among them. ``earlier`` is as for ``excused_constants``."""
+    def _support(self) -> tuple[Floats | float, str] | None:
+        """The least value allowed, and the words for that."""
+
+    @abstractmethod
+    def _of_cells(self, cells: Floats, weights: Floats) -> Stack:
+        """Each column's statistics, ``count`` among them, from cells (column, row) that it may overwrite."""
 
     @abstractmethod
     def _join(self, first: Stack, second: Stack) -> Stack:

@@ -12,13 +12,12 @@ from pplbayes.data.labelled import Labelled
 from pplbayes.data.scaling import Scaling
 from pplbayes.families.base import Family, Stack, Step
 from pplbayes.families.continuous import models
-from pplbayes.families.continuous.cells import excused_constants, members_of
 from pplbayes.families.continuous.columnwise import SCALE_FLOOR
 from pplbayes.families.continuous.summed import Summed
 from pplbayes.families.gaussian.prior import _by_column
-from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Positions, spans
+from pplbayes.findings import Finding
+from pplbayes.kernels.blocks import Floats, Positions
 from pplbayes.kernels.medians import present_weight
-from pplbayes.kernels.moments import take_rows
 
 _STATISTICS = ("count", "low", "high")
 _ROUNDING = 4 * np.finfo(np.float64).eps
@@ -76,14 +75,15 @@ class ResolvedUniform(Summed):
         return None if self.known is None else self.known[self.scaling.used]
 
     def conclude(self, statistics: Stack, method: str) -> Step:
-        own = [statistics[name][:, self.scaling.used] for name in _STATISTICS]
-        count, low, high = self._or_whole_column(*own, slice(None))
+        seen, low, high = (statistics[name][:, self.scaling.used] for name in _STATISTICS)
+        count, low, high = self._or_whole_column(seen, low, high, slice(None))
         if method == "posterior":
             return Step({"count": count[None], "low": low[None], "high": high[None]}, 0.0)
-        span, findings = high - low, ()
+        span = high - low
+        findings: tuple[Finding, ...] = ()
         if method == "ml":
             floor = SCALE_FLOOR * (self.numbers["high"] - self.numbers["low"])
-            findings = self._likelihood_findings(span < floor, own[0] == 0, "its values do not vary")
+            findings = self._likelihood_findings(span < floor, seen == 0, "its values vary too little")
             width = np.maximum(span, floor)
         else:
             least = np.maximum(span, self.numbers["least_width"])
@@ -115,36 +115,21 @@ class ResolvedUniform(Summed):
             np.where(has_rows, end, self.numbers[name][features])
             for name, end in (("low", low), ("high", high))
         )
-        return (
-            np.where(has_rows, count, 1.0),
-            (low if self._lower is None else 0 * low + self._lower[features]),
-            high,
-        )
+        if self._lower is not None:
+            low = np.full_like(low, self._lower[features])
+        return np.where(has_rows, count, 1.0), low, high
 
     def _model(self) -> Callable[..., object]:
         return partial(models.uniform, self.numbers["least_width"], self._lower)
 
-    def _key(self) -> tuple[object, ...]:
-        return (self.name, None if self.known is None else self.known.tobytes())
-
-    def _summarise(self, data: Labelled, earlier: Floats | None) -> Stack:
-        size = len(self.columns)
-        count, (low, high) = (
-            np.zeros((len(self.classes), size)),
-            np.full((2, len(self.classes), size), np.nan),
+    def _support(self) -> tuple[Floats, str] | None:
+        return (
+            None if self.known is None else (self.known, "that is below the lower end given to pb.Uniform()")
         )
-        for label, members in enumerate(members_of(data)):
-            for some in spans(len(members), BLOCK_CELLS // 4 // size + 64):
-                cells = np.ascontiguousarray(take_rows(data.rows.values, members[some]).T)
-                count[label] += present_weight(cells, data.weights[members[some]])
-                low[label] = np.fmin(low[label], np.fmin.reduce(cells, axis=1))
-                high[label] = np.fmax(high[label], np.fmax.reduce(cells, axis=1))
-        excused = np.full(size, np.nan)
-        if self.known is not None and (earlier is not None or (low < self.known).any()):
-            excused = excused_constants(
-                data, self.known, "that is below the lower end given to pb.Uniform", earlier
-            )
-        return {"count": count * np.isnan(excused), "low": low, "high": high, "excused": excused}
+
+    def _of_cells(self, cells: Floats, weights: Floats) -> Stack:
+        low, high = np.fmin.reduce(cells, axis=1), np.fmax.reduce(cells, axis=1)
+        return {"count": present_weight(cells, weights), "low": low, "high": high}
 
     def _join(self, first: Stack, second: Stack) -> Stack:
         return {
