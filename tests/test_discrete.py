@@ -159,12 +159,13 @@ def test_a_table_with_nothing_in_it_gives_the_prior(name, cell, recwarn):
     assert not [warning for warning in recwarn if warning.category is RuntimeWarning]
 
 
-@pytest.mark.parametrize("name", ["bernoulli", "categorical", "poisson", "histogram"])
+@every_family
 def test_maximum_likelihood_names_a_class_that_lacks_a_column(name):
     X, y = table(name)
     X[y == 1, 2] = np.nan
     with pytest.warns(pb.FitWarning, match="class 1 has no value in the column 'x2'"):
-        pb.BayesClassifier(tuned(name), "ml").fit(X, y)
+        clf = pb.BayesClassifier(tuned(name), "ml").fit(X, y)
+    assert np.isfinite(clf.predict_joint(np.nan_to_num(X[y == 1], nan=1)).log_density[:, 1]).all()
 
 
 @every_family

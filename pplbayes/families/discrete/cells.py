@@ -35,8 +35,8 @@ class Cells(NamedTuple):
 
     def dense(self) -> tuple[Floats, Floats]:
         """The values, and 1 for each cell that is present."""
-        values, holes = (part.toarray() if issparse(part) else part for part in self)
-        return values, np.ones_like(values) if holes is None else 1 - holes
+        values = _as_array(self.values)
+        return values, np.ones_like(values) if self.holes is None else 1 - _as_array(self.holes)
 
     def with_holes(self, keys: Floats) -> Floats:
         """The values' fingerprints, changed so as to tell a missing cell from a 0."""
@@ -44,6 +44,10 @@ class Cells(NamedTuple):
 
 
 type Reader = Callable[[Table, slice], Cells]
+
+
+def _as_array(matrix: Matrix) -> Floats:
+    return matrix.toarray() if issparse(matrix) else matrix
 
 
 def read(rows: Table, block: slice) -> Cells:

@@ -31,7 +31,7 @@ class Simplices:
 
     def spread(self, values: NDArray[np.number]) -> Floats:
         """Each vector's value in all of its slots."""
-        return np.repeat(values, self.sizes, axis=-1)  # type: ignore[return-value]
+        return np.repeat(values, self.sizes, axis=-1)
 
     def normalise(self, values: Floats) -> Floats:
         return values / self.spread(self.sums(values))

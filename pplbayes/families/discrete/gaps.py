@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.special import xlogy
 
@@ -48,6 +49,11 @@ class Gaps:
             yield counts + rng.poisson(np.minimum(expected, _MOST_IMPUTED))
             rates = self._rates(rng.gamma(self._complete(counts)), stretch)
             p = simplex.normalise(simplex.draw(counts, rng) * (rates.min(axis=1, keepdims=True) / rates))
+
+    def never_present(self, counts: Floats) -> NDArray[np.bool_]:
+        """By class and column, whether every one of the counts comes from a row that lacks the column."""
+        hidden = class_sums(self.holes, self.y, self.masses, len(counts))
+        return (counts == 0) & (hidden > (1 - _LEAST_SHARE) * counts.sum(axis=1, keepdims=True))
 
     def _complete(self, counts: Floats) -> Floats:
         """The part of each class's counts that sees every column."""

@@ -154,8 +154,8 @@ class ResolvedPoisson(Counted):
         events, exposure = hyperparameters["events"][0], hyperparameters["exposure"][0]
         least, scores = self._prior, np.empty(len(data))
         values, holes = _read(data.rows, slice(0, len(data)))
-        for members, label, removed in cells.alike(data):  # as if every cell were 0
-            of_zero = _log_zero(events[label], np.maximum(exposure[label] - removed, least["exposure"]))
+        for members, label, weight in cells.alike(data):  # as if every cell were 0
+            of_zero = _log_zero(events[label], np.maximum(exposure[label] - weight, least["exposure"]))
             scores[members] = of_zero.sum() - (0 if holes is None else holes[members] @ of_zero)
         rows, columns, count = kernels.nonzero(values)
         y, removed = data.y[rows], data.weights[rows]

@@ -81,7 +81,9 @@ class ResolvedMultinomial(DirichletCounted):
             return sums, _group_totals(totals, weights), found.with_holes(keys)
 
         counts, totals, keys = cells.gather(data, len(self.columns), work)
-        return Survey({"counts": sum(counts), "totals": sum(totals)}, np.concatenate(keys))
+        return Survey(
+            {"counts": np.sum(counts, axis=0), "totals": np.sum(totals, axis=0)}, np.concatenate(keys)
+        )
 
     def following(self, statistics: Stack) -> Self:
         margins = statistics["counts"].sum(axis=0)
@@ -107,9 +109,17 @@ class ResolvedMultinomial(DirichletCounted):
             yield start
             return
         counts = self._slot_counts(self._counts(data)) + (self.prior if use_prior else 0.0)
+        is_unknown = gaps.never_present(counts)
         counts = np.where(counts.any(axis=1, keepdims=True), counts, start.parameters["p"][0])
+        by_column = np.zeros((len(self.classes), len(self.columns)), dtype=bool)
+        by_column[:, self.scaling.used] = is_unknown
+        findings = start.findings + self._unobserved(by_column)
+        # The likelihood is flat in the share of a word that is missing in all of a class's rows.
+        borrowed = is_unknown * self.simplices.normalise(self.margins)
         for p, objective in gaps.climb(counts):
-            yield Step({"p": p[None]}, objective, start.findings)
+            yield Step(
+                {"p": (p * (1 - borrowed.sum(axis=1, keepdims=True)) + borrowed)[None]}, objective, findings
+            )
 
     def update(self, data: Labelled, rng: np.random.Generator) -> Iterator[Stack]:
         exact = self.posterior(self._counts(data))
@@ -218,6 +228,7 @@ class ResolvedMultinomial(DirichletCounted):
         if not len(part):
             return None
         values, missing = self._read_used(part.rows, slice(0, len(part)))
+        assert missing is not None
         masses, holes = part.weights * kernels.row_sums(values), csr_array(missing > 0, dtype=np.float64)
         matters = np.flatnonzero((masses > 0) & (np.diff(holes.indptr) > 0))
         return Gaps(holes[matters], part.y[matters], masses[matters]) if len(matters) else None
