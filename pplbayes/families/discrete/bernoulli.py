@@ -44,6 +44,7 @@ class Bernoulli(Family):
     [[0.375, 0.625]]
     """
 
+    name = "bernoulli"
     reads_categories = True
     reads_sparse = True
 
@@ -53,10 +54,6 @@ class Bernoulli(Family):
         self.alpha = alpha
         self.pooling = pooling
         self.threshold = threshold
-
-    @property
-    def name(self) -> str:
-        return ResolvedBernoulli.name
 
     def check_reads(self, rows: Table) -> None:
         for name, levels in rows.categories.items():
@@ -107,7 +104,7 @@ class Thresholds(Scaling):
 class ResolvedBernoulli(DirichletCounted):
     """Column j has the slots 2j for 0 and 2j + 1 for 1."""
 
-    name = "bernoulli"
+    name = Bernoulli.name
 
     @cached_property
     def simplices(self) -> Simplices:

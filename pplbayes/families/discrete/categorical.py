@@ -49,15 +49,12 @@ class Categorical(Family):
     [[0.6, 0.4]]
     """
 
+    name = "categorical"
     reads_categories = True
 
     def __init__(self, alpha: float | None = None, pooling: float | None = None) -> None:
         self.alpha = alpha
         self.pooling = pooling
-
-    @property
-    def name(self) -> str:
-        return ResolvedCategorical.name
 
     def resolve(self, data: Labelled, *, needs_prior: bool = True) -> "ResolvedCategorical":
         rows, smoothing = data.rows, given_smoothing(self.alpha, self.pooling)
@@ -93,7 +90,7 @@ class ResolvedCategorical(Tabulated):
     categories: Categories
     doubts: tuple[Finding, ...] = ()
 
-    name = "categorical"
+    name = Categorical.name
 
     def state(self) -> dict[str, NDArray[Any]]:
         text = np.frombuffer(json.dumps(dict(self.categories)).encode(), dtype=np.uint8)

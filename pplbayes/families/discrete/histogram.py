@@ -50,6 +50,8 @@ class Histogram(Family):
     [[0.25, 0.75]]
     """
 
+    name = "histogram"
+
     def __init__(
         self,
         bins: Binning | Mapping[str, Binning] = None,
@@ -59,10 +61,6 @@ class Histogram(Family):
         self.bins = bins
         self.alpha = alpha
         self.pooling = pooling
-
-    @property
-    def name(self) -> str:
-        return ResolvedHistogram.name
 
     def resolve(self, data: Labelled, *, needs_prior: bool = True) -> "ResolvedHistogram":
         columns, smoothing = data.rows.columns, given_smoothing(self.alpha, self.pooling)
@@ -94,7 +92,7 @@ class ResolvedHistogram(Tabulated):
     scaling: Bins
     late: tuple[str, ...] = ()
 
-    name = "histogram"
+    name = Histogram.name
 
     def state(self) -> dict[str, NDArray[Any]]:
         return super().state() | {"sizes": self.scaling.sizes, "edges": self.scaling.edges}

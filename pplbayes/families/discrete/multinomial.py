@@ -38,6 +38,7 @@ class Multinomial(Family):
     [[0.8, 0.2]]
     """
 
+    name = ResolvedMultinomial.name
     reads_sparse = True
 
     def __init__(
@@ -46,10 +47,6 @@ class Multinomial(Family):
         self.alpha = alpha
         self.pooling = pooling
         self.declared = declared
-
-    @property
-    def name(self) -> str:
-        return ResolvedMultinomial.name
 
     def resolve(self, data: Labelled, *, needs_prior: bool = True) -> ResolvedMultinomial:
         if not isinstance(self.declared, bool | np.bool_ | None):

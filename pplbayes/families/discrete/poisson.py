@@ -42,14 +42,11 @@ class Poisson(Family):
     [[1.0], [6.0]]
     """
 
+    name = "poisson"
     reads_sparse = True
 
     def __init__(self, alpha: float | None = None) -> None:
         self.alpha = alpha
-
-    @property
-    def name(self) -> str:
-        return ResolvedPoisson.name
 
     def resolve(self, data: Labelled, *, needs_prior: bool = True) -> "ResolvedPoisson":
         columns = data.rows.columns
@@ -71,7 +68,7 @@ class Poisson(Family):
 class ResolvedPoisson(Counted):
     """Statistics and hyperparameters both hold ``events`` and ``exposure``: a Gamma's shape and rate."""
 
-    name = "poisson"
+    name = Poisson.name
     has_pooling = False
 
     def survey(self, data: Labelled) -> Survey:
