@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from hypothesis import given, settings
@@ -13,6 +14,7 @@ from sklearn.base import clone
 
 import pplbayes as pb
 from models.robust import robust
+from pplbayes.graph.functions import numpy_function
 
 rng = np.random.default_rng(0)
 y = np.repeat([0, 1], 30)
@@ -338,3 +340,12 @@ def test_to_pymc_has_the_log_density_that_was_climbed(model):
     assert log_likelihood + jacobian == pytest.approx(
         clf.predict_joint(HOLED).log_density[np.arange(60), y].sum()
     )
+
+
+def test_operations_handed_to_numpy_match_pytensors_own():
+    x, k = pt.dvector(), pt.lvector()
+    outputs = [pt.softplus(x), pt.log1mexp(-abs(x)), pt.clip(k, 0, 2), pt.second(x, 3.0), x * k, x > 0.5]
+    arguments = np.array([-800.0, -1e-9, 0.7, 800.0]), np.array([-1, 0, 2, 5])
+    expected = pytensor.function([x, k], outputs, mode="FAST_COMPILE")(*arguments)
+    for ours, theirs in zip(numpy_function([x, k], outputs)(*arguments), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-12, strict=True)

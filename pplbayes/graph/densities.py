@@ -92,7 +92,8 @@ class RowTerms:
     def _prepare(self, masked: bool) -> tuple[DrawsByRows, Sequence[Any]]:
         if masked not in self._prepared:
             trace = self.trace
-            function = draws_by_rows(trace.natural, trace.constants, trace.row_inputs, trace.terms(masked))
+            graph = (trace.natural, trace.constants, trace.row_inputs, trace.terms(masked))
+            function = trace.remembered(("terms", masked), lambda: draws_by_rows(*graph))
             self._prepared[masked] = function, function.hoist(*self.parameters, *trace.constant_values)
         return self._prepared[masked]
 

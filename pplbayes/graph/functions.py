@@ -14,13 +14,13 @@ import numpy as np
 import pymc  # noqa: F401  (registers the rewrites named below)
 import pytensor
 from pytensor.compile.mode import Mode, get_mode
-from pytensor.graph import node_rewriter
 from pytensor.graph.basic import Variable, equal_computations
 from pytensor.graph.op import HasInnerGraph
 from pytensor.graph.rewriting.basic import in2out
 from pytensor.graph.rewriting.db import RewriteDatabaseQuery
 from pytensor.link.vm import VMLinker
-from pytensor.tensor.elemwise import Elemwise
+
+from pplbayes.graph.elementwise import direct
 
 type Function = Callable[..., Sequence[Any]]
 
@@ -63,7 +63,7 @@ def once[T](purpose: Hashable, inputs: list[Variable], outputs: list[Variable], 
 def numpy_function(inputs: list[Variable], outputs: list[Variable], rewrites: str = "few") -> Function:
     """A function that NumPy evaluates and that threads may share. Arguments must have the inputs' exact dtypes."""
     mode = Mode(
-        VMLinker(use_cloop=False, c_thunks=False), _REWRITES[rewrites].register((in2out(_direct), 1000))
+        VMLinker(use_cloop=False, c_thunks=False), _REWRITES[rewrites].register((in2out(direct), 1000))
     )
 
     def build() -> Any:
@@ -87,28 +87,6 @@ def numpy_function(inputs: list[Variable], outputs: list[Variable], rewrites: st
         return results
 
     return call
-
-
-class _Ufunc(Elemwise):
-    """An elementwise operation without PyTensor's checks, which take five times as long as a small array's work."""
-
-    def perform(self, node: Any, inputs: list[Any], output_storage: list[list[Any]]) -> None:
-        output_storage[0][0] = np.asarray(self.nfunc(*inputs))
-
-
-@node_rewriter([Elemwise])
-def _direct(_: Any, node: Any) -> list[Variable] | None:
-    op, is_double = node.op, all(v.dtype in ("float64", "bool") for v in (*node.inputs, *node.outputs))
-    takes_floats = any(v.dtype == "float64" for v in node.inputs)
-    if (
-        type(op) is Elemwise
-        and op.nfunc_spec
-        and op.nfunc_spec[1:] == (len(node.inputs), 1)
-        and is_double
-        and takes_floats
-    ):
-        return [_Ufunc(op.scalar_op, nfunc_spec=op.nfunc_spec)(*node.inputs)]
-    return None
 
 
 def numba_function(inputs: list[Variable], outputs: list[Variable]) -> Function:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -25,7 +24,6 @@ from pplbayes.graph.trace import Trace
 
 _HUGE = 1e150
 _STRUCTURE_ROWS = 20  # of each class
-_functions: WeakKeyDictionary[Trace, dict[tuple[bool, bool], Function]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -105,7 +103,8 @@ class Objective:
     def constrain(self, thetas: NDArray[np.float64]) -> Parameters:
         """Named parameters from unconstrained ones of shape (draw, size)."""
         trace = self.trace
-        function = by_draw([trace.theta], [*trace.training_inputs, *trace.constants], trace.constrained)
+        others = [*trace.training_inputs, *trace.constants]
+        function = trace.remembered("constrain", lambda: by_draw([trace.theta], others, trace.constrained))
         return dict(zip(trace.names, map(np.array, function(thetas, *self._fixed)), strict=True))
 
     def unconstrain(self, parameters: Parameters) -> NDArray[np.float64]:
@@ -149,21 +148,24 @@ class Objective:
 
 
 def _function(trace: Trace, masked: bool, compiled: bool) -> Function:
-    known = _functions.setdefault(trace, {})
-    if (masked, compiled) not in known:
-        (theta, *arguments), terms = objective_graph(trace, masked)
+    def find() -> Function:
+        inputs, terms = objective_graph(trace, masked)
+        return once(
+            ("objective", compiled), inputs, [terms], lambda: _differentiated(inputs, terms, compiled)
+        )
 
-        def make() -> Function:
-            stable = rewrite_pregrad(clone_replace(terms))
-            outputs = [stable, pt.grad(stable.sum(), theta, disconnected_inputs="ignore")]
-            if not compiled:
-                return numpy_function([theta, *arguments], outputs, "all")
-            packed = pt.dvector("packed")
-            unpacked = dict(zip(arguments, _unpack(packed, arguments), strict=True))
-            return numba_function([theta, packed], graph_replace(outputs, unpacked, strict=False))
+    return trace.remembered(("objective", masked, compiled), find)
 
-        known[masked, compiled] = once(("objective", compiled), [theta, *arguments], [terms], make)
-    return known[masked, compiled]
+
+def _differentiated(inputs: list[Variable], terms: Variable, compiled: bool) -> Function:
+    theta, *arguments = inputs
+    stable = rewrite_pregrad(clone_replace(terms))
+    outputs = [stable, pt.grad(stable.sum(), theta, disconnected_inputs="ignore")]
+    if not compiled:
+        return numpy_function(inputs, outputs, "all")
+    packed = pt.dvector("packed")
+    unpacked = dict(zip(arguments, _unpack(packed, arguments), strict=True))
+    return numba_function([theta, packed], graph_replace(outputs, unpacked, strict=False))
 
 
 def _unpack(packed: Any, variables: list[Variable]) -> Iterator[Any]:

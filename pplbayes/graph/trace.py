@@ -1,6 +1,6 @@
 """A PyMC model taken apart into graphs with explicit inputs: parameters, rows and the model's own data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -40,6 +40,7 @@ class Trace:
     def __init__(self, definition: Definition) -> None:
         self.name, self.pooled = definition.name, definition.pooled
         self.columns, self.labels = definition.columns, definition.labels
+        self._remembered: dict[Hashable, Any] = {}
         self.declared = declare_checked(definition)
         self.model = model = self.declared.model
         width = len(self.columns)
@@ -128,6 +129,12 @@ class Trace:
 
     def on_rows(self, graphs: Sequence[Variable]) -> list[Variable]:
         return self._with_inputs(graphs, self.x, self.y, {})
+
+    def remembered[T](self, key: Hashable, make: Callable[[], T]) -> T:
+        """``make()``, once for this trace. Finding a function by its graph takes milliseconds."""
+        if key not in self._remembered:
+            self._remembered[key] = make()
+        return self._remembered[key]
 
     def function(self, inputs: list[Variable], outputs: list[Variable]) -> Function:
         """A NumPy function of ``inputs`` followed by the constants."""

@@ -29,9 +29,9 @@ type Criterion = Callable[[Floats], tuple[float, Floats]]
 
 _SHARPNESS = (1.0, 2.0, 4.0)
 _NATS_PER_MISTAKE = 4.0  # what a mistake costs against the prior
-_ROUND_ITERATIONS = 50
-_NEGLIGIBLE_GAIN = 1e-5  # nats a row in one round
-_MOST_PROBED = 400
+_ROUND_ITERATIONS = 100
+_NEGLIGIBLE_GAIN = 1e-4  # nats a row in one round
+_MOST_PROBED = 50  # parameters; beyond that, finding their scales costs more than it saves
 
 
 def train(start: Fit, data: Labelled, method: Discriminative, class_prior: Floats | None, loss: Loss) -> Fit:
