@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,14 +12,23 @@ from scipy.special import logsumexp
 from pplbayes.decision.labels import plain
 from pplbayes.kernels.blocks import Floats
 from pplbayes.theory import panels, results
-from pplbayes.theory.density import Density, Opaque, aligned_factors
+from pplbayes.theory.density import Density, aligned_factors, is_line
 from pplbayes.theory.points import Points, listed
 from pplbayes.theory.population import Population, log_of
 from pplbayes.theory.quadratic import GaussianPair
-from pplbayes.theory.results import Bound, Estimate
+from pplbayes.theory.results import Bound
 
-type Overlap = Callable[[float], Estimate]
-"""From s to log ∫ first ** s · second ** (1 - s). The ``error`` is that of the integral, not of its logarithm."""
+
+class Integral(NamedTuple):
+    """∫ first ** s · second ** (1 - s). Sampling adds to ``error`` by the spread of its ``batches``."""
+
+    log: float
+    error: float
+    method: str
+    batches: Floats = np.zeros(1)
+
+
+type Overlap = Callable[[float], Integral]
 
 _TRIAL_EXPONENTS = np.array([0.5, 0.1, 0.9])
 
@@ -33,10 +43,10 @@ def exact_overlap(population: Population, first: int, second: int) -> Overlap | 
             return None
         parts.append(part)
 
-    def overlap(s: float) -> Estimate:
-        logs, errors, methods = zip(*(vars(part(s)).values() for part in parts), strict=True)
+    def overlap(s: float) -> Integral:
+        logs, errors, methods = zip(*(part(s)[:3] for part in parts), strict=True)
         method = results.QUADRATURE if results.QUADRATURE in methods else results.CLOSED_FORM
-        return Estimate(sum(logs), sum(errors), method)
+        return Integral(sum(logs), sum(errors), method)
 
     return overlap
 
@@ -45,9 +55,9 @@ def _of_block(pair: list[Density]) -> Overlap | None:
     first, second = (density.normal for density in pair)
     if first and second:
         gaussians = GaussianPair(first, second)
-        return lambda s: Estimate(gaussians.log_overlap(s), results.ROUNDING, results.CLOSED_FORM)
-    if pair[0].is_discrete == (False,):
-        return None if isinstance(pair[0], Opaque) else _by_quadrature(pair)
+        return lambda s: Integral(gaussians.log_overlap(s), results.ROUNDING, results.CLOSED_FORM)
+    if is_line(pair[0]):
+        return _by_quadrature(pair)
     if (points := listed(pair)) is None:
         return None
     return _summed(log_of(points.masses[0]).T, points.slack.sum(), results.CLOSED_FORM)
@@ -56,8 +66,8 @@ def _of_block(pair: list[Density]) -> Overlap | None:
 def _summed(log_masses: Floats, error: float, method: str) -> Overlap:
     first, second = log_masses[:, (log_masses > -np.inf).all(axis=0)]
 
-    def overlap(s: float) -> Estimate:
-        return Estimate(float(np.logaddexp.reduce(s * first + (1 - s) * second)), error, method)
+    def overlap(s: float) -> Integral:
+        return Integral(float(np.logaddexp.reduce(s * first + (1 - s) * second)), error, method)
 
     return overlap
 
@@ -89,10 +99,9 @@ def overlap_on(points: Points, first: int, second: int) -> Overlap:
     batch, point = np.nonzero((points.masses[..., first] > 0) & (points.masses[..., second] > 0))
     one, other = (np.log(points.masses[batch, point, label]) for label in (first, second))
 
-    def overlap(s: float) -> Estimate:
+    def overlap(s: float) -> Integral:
         sums = np.bincount(batch, np.exp(s * one + (1 - s) * other), len(points.masses))
-        error = results.sampling_error(sums) + points.slack[[first, second]].max()
-        return Estimate(float(log_of(sums.mean())), error, points.method)
+        return Integral(float(log_of(sums.mean())), points.slack[[first, second]].max(), points.method, sums)
 
     return overlap
 
@@ -100,7 +109,7 @@ def overlap_on(points: Points, first: int, second: int) -> Overlap:
 def log_bound(overlap: Overlap, priors: Floats, s: float) -> float:
     if not priors.all():
         return -np.inf
-    return float(np.log(priors) @ [s, 1 - s]) + overlap(s).value
+    return float(np.log(priors) @ [s, 1 - s]) + overlap(s).log
 
 
 def best_exponent(overlap: Overlap, priors: Floats) -> float:
@@ -114,26 +123,21 @@ def best_exponent(overlap: Overlap, priors: Floats) -> float:
 def bound(
     overlaps: dict[tuple[int, int], Overlap], classes: np.ndarray, prior: Floats, exponent: float | None
 ) -> Bound:
-    rows, labels, methods = {}, plain(classes), []
+    rows, labels, methods, batches, slack = {}, plain(classes), [], np.zeros(1), 0.0
     for first, second in combinations(range(len(classes)), 2):
         overlap, priors = overlaps[first, second], prior[[first, second]]
         s = best_exponent(overlap, priors) if exponent is None else exponent
         found, weight = overlap(s), priors[0] ** s * priors[1] ** (1 - s) * priors.all()
-        rows[labels[first], labels[second]] = (
-            weight * np.exp(found.value),
-            weight * found.error,
-            s,
-            -found.value,
-        )
+        rows[labels[first], labels[second]] = (weight * np.exp(found.log), s, -found.log)
+        batches, slack = batches + weight * found.batches, slack + weight * found.error
         methods.append(found.method)
     index = pd.MultiIndex.from_tuples(list(rows), names=["first", "second"])
-    pairs = pd.DataFrame(list(rows.values()), index, ["bound", "error", "exponent", "distance"])
-    exponents = {pair: row[2] for pair, row in rows.items()}
-    least_exact = max(methods, key=lambda method: (method != results.CLOSED_FORM, "Monte" in method))
+    pairs = pd.DataFrame(list(rows.values()), index, ["bound", "exponent", "distance"])
+    exponents = {pair: row[1] for pair, row in rows.items()}
     return Bound(
         float(pairs["bound"].sum()),
-        float(pairs["error"].sum()),
-        least_exact,
+        float(slack + results.sampling_error(batches)),
+        max(methods, key=lambda method: (method != results.CLOSED_FORM, "Monte" in method)),
         exponents if len(rows) > 1 else next(iter(exponents.values())),
         pairs,
     )

@@ -9,6 +9,7 @@ from pplbayes.decision import Loss
 from pplbayes.kernels.blocks import Floats
 from pplbayes.theory import points
 from pplbayes.theory.bounds import Overlap, exact_overlap, overlap_on
+from pplbayes.theory.density import is_line
 from pplbayes.theory.foreign import ForeignRule
 from pplbayes.theory.line import Line
 from pplbayes.theory.points import Points
@@ -25,9 +26,13 @@ class Calculator:
     def __init__(self, population: Population, prior: Floats, n_samples: int, seed: int) -> None:
         self.population, self.prior, self.n_samples, self.seed = population, prior, n_samples, seed
 
+    def __reduce__(self) -> tuple[type, tuple[Population, Floats, int, int]]:
+        """Without what it keeps, which is large and quick to make again."""
+        return type(self), (self.population, self.prior, self.n_samples, self.seed)
+
     @cached_property
     def line(self) -> Line | None:
-        return Line(self.population) if self.population.is_discrete == (False,) else None
+        return Line(self.population) if is_line(self.population.densities[0]) else None
 
     @cached_property
     def exact(self) -> Line | GaussianPair | Points | None:

@@ -214,6 +214,11 @@ class Opaque(Density):
         return [np.arange(*ends) for ends in zip(np.maximum(low - reach, 0), high + reach + 1, strict=True)]
 
 
+def is_line(density: Density) -> bool:
+    """Whether it is one continuous feature with landmarks and a distribution function."""
+    return density.is_discrete == (False,) and not isinstance(density, Opaque)
+
+
 def shared_atoms(densities: Sequence[Density]) -> list[Floats] | None:
     """Each feature's values under any of the densities."""
     each = [atoms for density in densities if (atoms := density.atoms) is not None]

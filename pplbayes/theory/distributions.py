@@ -68,7 +68,8 @@ class Unnormalised(Tabulated):
         ends = np.asarray(support, dtype=float)
         if ends.shape != (2,) or not ends[0] < ends[1]:
             raise ModelError(f"support must be (low, high) with low < high, not {support!r}.")
-        trial = np.linspace(*(ends if np.isfinite(ends).all() else ends.clip(-9.7, 9.9)), 26)[1:-1]
+        low, high = ends if np.isfinite(ends).all() else ends.clip(-9.7, 9.9)
+        trial = np.linspace(low, high, 26)
         trial = trial[(trial > ends[0]) & (trial < ends[1])]
         with np.errstate(all="ignore"):
             undefined = trial[np.isnan(_called(log_density, trial))] if len(trial) else trial
@@ -166,6 +167,8 @@ def _from_frozen(frozen: Any) -> Density:
         return Discrete.around(np.array([frozen.median()]), frozen.logpmf, frozen.rvs)
     if type(family) is type(stats.norm):
         return normal(frozen.mean(), frozen.std())
+    if family.name == "vonmises":  # its density repeats along the whole line
+        low, high = -np.pi, np.pi
     if type(family)._ppf is stats.rv_continuous._ppf:  # SciPy would search for each quantile in turn
         centre = frozen.kwds.get(
             "loc", frozen.args[family.numargs] if len(frozen.args) > family.numargs else 0

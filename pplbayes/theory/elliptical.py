@@ -40,12 +40,12 @@ class Elliptical(Density):
         return solve_triangular(self.root, np.eye(len(self.mean)), lower=True)
 
     def log_density(self, x: Floats) -> Floats:
-        tails = {} if self.dof == np.inf else {"dof": np.full((1, 1, 1), self.dof)}
+        dof = None if self.dof == np.inf else np.full((1, 1, 1), self.dof)
         # The kernel takes an upper triangular root of the precision, which the reversed order gives.
-        root = np.ascontiguousarray(self.whitener[None, ::-1, ::-1]) / (self.dof**0.5 if tails else 1.0)
+        root = self.whitener[None, ::-1, ::-1] / (1.0 if dof is None else self.dof**0.5)
         with np.errstate(over="ignore"):
-            centred = (x - self.mean)[:, ::-1]
-            return correlated_log_density(centred, np.zeros((1, 1, len(self.mean))), root, **tails).ravel()
+            centred, origin = (x - self.mean)[:, ::-1], np.zeros((1, 1, len(self.mean)))
+            return correlated_log_density(centred, origin, np.ascontiguousarray(root), dof=dof).ravel()
 
     def from_uniforms(self, u: Floats) -> Floats:
         z = special.ndtri(u[:, -len(self.mean) :])

@@ -17,7 +17,7 @@ from pplbayes.families.gaussian.resolved import ResolvedGaussian
 from pplbayes.inference import prediction
 from pplbayes.inference.fit import Fit
 from pplbayes.kernels.blocks import Floats, Positions
-from pplbayes.theory.density import Density, Mixed, Opaque, product
+from pplbayes.theory.density import Density, Mixed, Opaque, is_line, product
 from pplbayes.theory.elliptical import Elliptical
 from pplbayes.theory.population import Population
 from pplbayes.theory.univariate import Discrete, tabulated_density
@@ -29,22 +29,23 @@ _MOST_SETS = 32
 _TRIAL_ROWS = 128
 
 
-def population_of(fit: Fit, named: bool) -> Population:
+def population_of(fit: Fit, named: bool, *, tabulate: bool = True) -> Population:
+    """To ``tabulate`` a lone feature takes a while, and spares its results from sampling."""
     leaves = [
         (own[leaf.family.scaling.used], leaf) for own, leaf in fit.leaves if leaf.family.scaling.used.any()
     ]
     if not leaves:
         raise ModelError("The model uses none of the columns, so its classes have no densities.")
     positions, columns = np.concatenate([own for own, _ in leaves]), fit.family.columns
-    parts = [_densities(leaf, is_alone=len(positions) == 1) for _, leaf in leaves]
+    parts = [_densities(leaf, is_alone=tabulate and len(positions) == 1) for _, leaf in leaves]
     fill = np.zeros(len(columns))
     if len(positions) < len(columns):
         fill = np.array(
             prediction.simulate(fit, np.zeros(1, np.intp), np.random.default_rng(0))[0], np.float64
         )
     densities = [product(own) for own in zip(*parts, strict=True)]
-    # The family scores all classes at once, but may refuse the values off its support that a line is searched at.
-    scorer = partial(_log_density, fit, positions) if densities[0].is_discrete != (False,) else None
+    # The family scores all classes at once, but may refuse the values at which a line is searched.
+    scorer = None if is_line(densities[0]) else partial(_log_density, fit, positions)
     return Population(densities, fit.family.classes, columns, positions, fill, named, fit.categories, scorer)
 
 
@@ -68,7 +69,7 @@ def _densities(fit: Fit, is_alone: bool) -> list[Density]:
         return _tables(family, fit)
     used = np.flatnonzero(family.scaling.used)
     labels = np.arange(n_classes).repeat(_TRIAL_ROWS if is_alone else max(2, _TRIAL_ROWS // 4 // n_classes))
-    trial = prediction.simulate(fit, labels, np.random.default_rng(0))[:, used]
+    trial = prediction.simulate(fit, labels, np.random.default_rng(0))[:, used].astype(np.float64)
     is_discrete = tuple((trial == trial.round()).all(axis=0).tolist())
     if is_alone or (isinstance(family, ResolvedPoisson) and is_single and size <= _MOST_COUNTS):
         return [
@@ -94,8 +95,10 @@ def _score(fit: Fit, positions: Positions, label: int, x: Floats) -> Floats:
 def _draw(fit: Fit, positions: Positions, label: int, n: int, rng: np.random.Generator) -> Floats:
     if fit.conjugate and isinstance(fit.family, Counted | IndependentGaussian):
         # Each row takes a draw of the parameters, which need not include the other classes'.
-        fit, label = replace(fit, stack={name: own[:, [label]] for name, own in fit.stack.items()}), 0
-    return prediction.simulate(fit, np.full(n, label), rng)[:, positions]
+        family = replace(fit.family, classes=fit.family.classes[[label]])
+        stack = {name: own[:, [label]] for name, own in fit.stack.items()}
+        fit, label = replace(fit, family=family, stack=stack, counts=fit.counts[[label]]), 0
+    return prediction.simulate(fit, np.full(n, label), rng)[:, positions].astype(np.float64)
 
 
 def _column(fit: Fit, position: Positions, label: int, trial: Floats, is_discrete: bool) -> Density:

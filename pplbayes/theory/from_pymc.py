@@ -10,7 +10,7 @@ from pymc.distributions.distribution import SymbolicRandomVariable
 from pymc.distributions.mixture import MixtureRV
 from pymc.distributions.multivariate import MvStudentTRV
 from pymc.distributions.shape_utils import change_dist_size
-from pymc.logprob.utils import rvs_in_graph
+from pymc.pytensorf import rvs_in_graph
 from pytensor.compile.mode import Mode
 from pytensor.tensor.random.basic import MvNormalRV, NormalRV
 from pytensor.tensor.random.op import RandomVariable
@@ -41,7 +41,9 @@ def from_pymc(dist: Any) -> Density:
         return product([normal(*own) for own in zip(means, scales, strict=True)])
     if isinstance(op, MvNormalRV | MvStudentTRV):
         *dof, mean, scale = _values(*op.dist_params(dist.owner))
-        return Elliptical.from_covariance(np.broadcast_to(mean, shape), scale, *dof)
+        return Elliptical.from_covariance(
+            np.broadcast_to(mean, shape), scale, dof[0].item() if dof else np.inf
+        )
     if isinstance(op, MixtureRV) and len(dist.owner.inputs) > 3 and log_density.ndim == 1:
         _, weights, *components = dist.owner.inputs
         return Mixture(components, _values(weights)[0])

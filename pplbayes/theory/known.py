@@ -33,8 +33,9 @@ class KnownClasses:
         n_samples: int = N_SAMPLES,
         random_state: Any = 0,
     ) -> None:
-        is_ready = isinstance(distributions, Population)
-        self._population: Population = distributions if is_ready else _population(distributions, features)  # type: ignore[assignment]
+        if not isinstance(distributions, Population):
+            distributions = _population(distributions, features)
+        self._population = distributions
         classes = self._population.classes
         uniform = np.full(len(classes), 1 / len(classes))
         self._prior = uniform if class_prior is None else as_class_prior(class_prior, classes)

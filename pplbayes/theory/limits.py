@@ -18,7 +18,7 @@ from pplbayes.theory.results import Estimate, PosteriorEstimate, sampling_error
 
 _FEW_SAMPLES = 4096
 _MOST_CLASSES_FOR_BOUNDS = 40
-_MOST_EXACT_WORK = 2e8
+_MOST_EXACT_WORK, _WORK_A_FEATURE = 2e8, 2e6  # in multiplications, roughly
 _TERMS = 1e7  # a row's cells under every class and draw, for one quick look
 
 
@@ -65,8 +65,8 @@ def bayes_error_of(fit: Fit, class_prior: Floats | None, draws: int = 200) -> Es
     priors, found = np.exp(prediction.log_prior_draws(fit, class_prior, draws)), []
     for prior, *stacks in track(zip(priors, *each, strict=True), "Bayes error", draws):
         drawn = _joined(fit, [_plugged_in(*own) for own in zip(leaves, stacks, strict=True)])
-        drawn = replace(drawn, seed=int(rng.integers(2**31)))
-        found.append(problem_of(drawn, prior, n_samples=_FEW_SAMPLES).bayes_error())
+        population, seed = population_of(drawn, False, tabulate=False), int(rng.integers(2**31))
+        found.append(Problem(population, prior, n_samples=_FEW_SAMPLES, random_state=seed).bayes_error())
     values = np.array([own.value for own in found])
     error = sampling_error(values) + float(np.mean([own.error for own in found])) / draws**0.5
     return PosteriorEstimate(
@@ -86,18 +86,15 @@ def model_limits(fit: Fit, class_prior: Floats | None = None) -> Limits:
         fit = _joined(fit, [_thinned(leaf, n_sets) for _, leaf in fit.leaves])
         note += f", averaged over {n_sets} of the posterior's draws"
     problem = problem_of(fit, class_prior, n_samples=n_samples)
-    calculator, found = problem.calculator, [problem.bayes_error()]
+    calculator = problem.calculator
+    found: list[Estimate] = [problem.bayes_error()]
     if n_classes <= _MOST_CLASSES_FOR_BOUNDS:
-        work = size**3 if problem.population.normals else size * 1e6
-        is_quick = n_classes * (n_classes - 1) / 2 * (work + 1e6 * (size == 1) * 5) <= _MOST_EXACT_WORK
+        work_a_pair = size**3 if problem.population.normals else size * _WORK_A_FEATURE
+        is_quick = n_classes * (n_classes - 1) / 2 * work_a_pair <= _MOST_EXACT_WORK
         overlaps = calculator.overlaps if is_quick else calculator.sampled_overlaps
         found += [bounds.bound(overlaps, problem.classes_, calculator.prior, s) for s in (None, 0.5)]
-    error, chernoff, bhattacharyya = [
-        *(Estimate(one.value, one.error, one.method) for one in found),
-        None,
-        None,
-    ][:3]
-    assert error is not None
+    error, *upper = (Estimate(one.value, one.error, one.method) for one in found)
+    chernoff, bhattacharyya = upper or (None, None)
     caveat = " Discriminative training does not aim at that." if fit.method == "discriminative" else ""
     return Limits(
         error, chernoff, bhattacharyya, f"These come from {note}, and hold only if the model does.{caveat}"

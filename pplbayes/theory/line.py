@@ -42,7 +42,7 @@ class Line:
     def span(self, tail: float) -> tuple[float, float]:
         """The least interval between landmarks that leaves no class more than ``tail`` on either side."""
         below, above = self._tails
-        first, last = max((below <= tail).sum() - 1, 0), min((above > tail).sum(), len(above) - 1)
+        first, last = np.clip([(below <= tail).sum() - 1, (above > tail).sum()], 0, len(above) - 1)
         return float(self.landmarks[first]), float(self.landmarks[last])
 
     def rates(self, policy: Policy) -> Rates:
@@ -76,7 +76,8 @@ class Line:
         def label(points: Floats) -> Positions:
             return self._label(policy, self.log_density(points))
 
-        hidden = self._near_misses(policy, x, _lead(excess), actions)
+        near = kept & (x >= self.landmarks[0]) & (x <= self.landmarks[-1])
+        hidden = self._near_misses(policy, x[near], _lead(excess[:, near]), actions[near])
         x, actions = x[kept], actions[kept]
         if len(hidden):
             x, first = np.unique(np.append(x, hidden), return_index=True)
@@ -122,7 +123,9 @@ class Line:
         supports = np.array([density.support for density in self._densities])
         inside = (x[:, None] > supports[:, 0]) & (x[:, None] < supports[:, 1])
         is_lost = (inside & (log_density == -np.inf)).any(axis=1)
-        kept = ~is_lost | ((x >= low) & (x <= high))
+        kept = (x >= low) & (x <= high)
+        for beyond in (low - x, x - high):  # and shortly before it underflows, it is mostly rounding
+            kept |= (beyond > 0) & (8 * beyond < beyond[is_lost & (beyond > 0)].min(initial=np.inf))
         return x[kept], log_density[kept]
 
     @staticmethod

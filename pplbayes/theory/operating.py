@@ -128,7 +128,9 @@ def least_favourable(calculator: Calculator, costs: Floats) -> tuple[Floats, Mix
     """The prior of greatest Bayes risk, the minimax rule, and how far its worst risk lies above that Bayes risk."""
     n_classes, unit = len(costs), np.ptp(costs) or 1.0
     if n_classes == 2:
-        log_odds, mix = balance(calculator, costs, lambda table: (table * costs).sum(axis=1) @ [1, -1] / unit)
+        log_odds, mix = balance(
+            calculator, costs, lambda table: float((table[0] @ costs[0] - table[1] @ costs[1]) / unit)
+        )
         return np.exp(-np.logaddexp(0, [-log_odds, log_odds])), mix, 0.0
     # A game against nature, solved on a growing set of rules: each is the best reply to nature's last prior.
     prior = best = np.full(n_classes, 1 / n_classes)

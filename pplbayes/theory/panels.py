@@ -58,8 +58,10 @@ def resolve(log_f: LogFunction, edges: Floats) -> Panels:
         mass = np.exp(log_mass - np.nan_to_num(log_mass.max(axis=(1, 2), keepdims=True), neginf=0.0))
         total = np.maximum((mass[..., :_ORDER] @ WEIGHTS).sum(axis=1, keepdims=True), 1e-200)
         misfit = np.abs(mass[..., :_ORDER] @ _TO_CHECKS - mass[..., _ORDER:]).max(axis=2) / total
-        is_wide = high - low > 16 * np.spacing(np.maximum(np.abs(low), np.abs(high)))
-        split = (misfit > _TOLERANCE).any(axis=0) & is_wide
+        # Rounding the nodes' places makes a misfit that no splitting removes.
+        coarseness = np.spacing(np.maximum(np.abs(low), np.abs(high))) / (high - low)
+        floor = _TOLERANCE + 8 * coarseness * np.ptp(mass, axis=2) / total
+        split = (misfit > floor).any(axis=0) & (coarseness < 1 / 16)
         if not (split.any() and rounds_left and len(low) < _MOST_PANELS):
             break
         cuts = points_within(low[split], high[split], np.linspace(0, 1, 5))

@@ -48,7 +48,8 @@ class _Axis:
             marks = np.concatenate([np.linspace(low, high, 801), line.landmarks, self.boundaries])
             x = np.unique(np.append(marks, np.nextafter(self.boundaries, -np.inf)))
         else:
-            x = np.ravel(problem.calculator.listed.x)  # type: ignore[union-attr]
+            assert problem.calculator.listed is not None
+            x = problem.calculator.listed.values
         self.x = x[(x >= low) & (x <= high)]
         if not len(self.x):
             raise PplbayesError(f"The feature takes no value between {low:g} and {high:g}. Widen the limits.")
@@ -187,7 +188,7 @@ def regions(problem: "Problem", limits: Any, features: Any) -> Figure:
         _draws(problem)[:, :80, wanted] if len(problem.classes_) <= _MOST_MARKED else ()
     ):
         if not any(population.is_discrete[j] for j in wanted):
-            figure.axes[0].scatter(*own.T, s=5, color=_color(label), linewidths=0)
+            figure.axes[0].scatter(own[:, 0], own[:, 1], s=5, color=_color(label), linewidths=0)
     return figure
 
 

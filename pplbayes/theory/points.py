@@ -34,6 +34,12 @@ class Points:
     slack: Floats
     method: str
 
+    @property
+    def values(self) -> Floats:
+        """Those of the first feature."""
+        assert self.x is not None
+        return self.x[:, 0]
+
     def rates(self, policy: Policy) -> Rates:
         return self._tally(policy.choose(self.log_density), policy.costs.shape[1])
 
@@ -137,7 +143,10 @@ def sampled(population: Population, prior: Floats, n_samples: int, seed: int) ->
 
 def _balanced(masses: Floats) -> Floats:
     """Reweight the rows as little as makes each class's total 1: a control variate, as in Owen and Zhou."""
-    pooled = masses.reshape(-1, masses.shape[2])
-    inverse = np.linalg.pinv(pooled.T @ pooled / len(masses), rcond=1e-10, hermitian=True)
-    masses = masses * np.maximum(1 + masses @ ((1 - masses.sum(axis=1)) @ inverse)[:, :, None], 0.0)
+    # A batch with few rows for each class would be bent too far, so then they are balanced together.
+    n_groups = len(masses) if masses.shape[1] >= 32 * masses.shape[2] else 1
+    groups = masses.reshape(n_groups, -1, masses.shape[2])
+    shortfall = len(masses) / n_groups - groups.sum(axis=1)
+    tilt = np.linalg.pinv(groups.mT @ groups, rcond=1e-10, hermitian=True) @ shortfall[:, :, None]
+    masses = (groups * np.maximum(1 + groups @ tilt, 0.0)).reshape(masses.shape)
     return masses / masses.sum(axis=1).mean(axis=0)

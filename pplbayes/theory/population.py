@@ -1,6 +1,6 @@
 """The classes' densities together, and the rules that read them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from pplbayes.data.intake import as_table
 from pplbayes.data.table import Categories, Table
@@ -63,9 +63,10 @@ class Population:
 
     def read(self, X: Any) -> Floats:
         """The user's rows as the densities take them. A flat list is one row, or in one dimension many."""
-        if isinstance(X, pd.Series):
+        if isinstance(X, pd.Series | Mapping):
+            X = pd.Series(X)
             X = X.to_frame(self.columns[0]) if len(self.columns) == 1 else X.to_frame().T
-        elif np.isscalar(X) or (np.iterable(X) and not hasattr(X, "columns") and np.ndim(X[:1]) == 1):
+        elif not hasattr(X, "columns") and np.ndim(X[:1] if isinstance(X, list | tuple) else X) < 2:
             X = np.array(X, dtype=object if self.categories else None, ndmin=1)
             X = X[:, None] if len(self.columns) == 1 else X[None]
         rows = as_table(X, self.columns if self.named else None, self.categories)
@@ -128,6 +129,6 @@ def zero_one(n_classes: int) -> Floats:
     return 1 - np.eye(n_classes)
 
 
-def log_of(values: Floats) -> Floats:
+def log_of(values: ArrayLike) -> Floats:
     with np.errstate(divide="ignore"):
         return np.log(values)

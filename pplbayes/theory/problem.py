@@ -76,7 +76,7 @@ class Problem(KnownClasses):
                 f"Under this loss the choice between {first!r} and {second!r} also depends on the other "
                 "classes, so their boundary has no coefficients. See plot_regions() or decide()."
             )
-        log_threshold = float(log_of(np.array(self.threshold_between(first, second))))
+        log_threshold = float(log_of(self.threshold_between(first, second)))
         return Discriminant(first, second, weights, intercept - log_threshold, matrix)
 
     def bayes_error(self) -> Risk:
@@ -183,7 +183,7 @@ class Problem(KnownClasses):
                 f"Intervals need one feature, and there are {len(self._population.positions)}. "
                 "See discriminant() or plot_regions()."
             )
-        values, actions = np.ravel(points.x), policy.choose(points.log_density)
+        values, actions = points.values, policy.choose(points.log_density)
         changes = np.flatnonzero(np.diff(actions))
         inner = (values[changes] + values[changes + 1]) / 2
         return np.concatenate([[-np.inf], inner, [np.inf]]), actions[np.append(0, changes + 1)]

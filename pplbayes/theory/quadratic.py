@@ -34,7 +34,7 @@ class Form(NamedTuple):
         if not square.any():
             return float(ndtr(-constant / spread)), float(ndtr(constant / spread)), 0.0
         sign = 1 if constant + square.sum() < 0 else -1
-        tail, error = _upper_tail(*(sign / spread * part for part in (square, linear, constant)))
+        tail, error = _upper_tail(sign * square / spread, linear / spread, sign * constant / spread)
         return (1 - tail, tail, error) if sign == 1 else (tail, 1 - tail, error)
 
 

@@ -86,7 +86,7 @@ class Tabulated(Univariate):
                 "Narrow the support, or use a SciPy distribution, whose distribution function is known."
             )
 
-    def score(self, x: Floats) -> Floats:  # type: ignore[override]
+    def score(self, x: Floats) -> Floats:
         inside, values = (x >= self.support[0]) & (x <= self.support[1]), np.full(len(x), -np.inf)
         if inside.any():
             values[inside] = self._log_f(x[inside]) + self.log_constant
