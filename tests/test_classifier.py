@@ -199,3 +199,27 @@ print(sorted(name for name in sys.modules if name.startswith(("pymc", "pytensor"
         subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
         == "[]\n"
     )
+
+
+def test_integer_column_labels_are_names_too():
+    numbered = pd.DataFrame(X.to_numpy())
+    backwards = numbered[[3, 2, 1, 0]]
+    expected = pb.BayesClassifier().fit(numbered, y).predict_proba(numbered)
+    for training, new in [(numbered, backwards), (backwards, numbered)]:
+        np.testing.assert_allclose(
+            pb.BayesClassifier().fit(training, y).predict_proba(new), expected, atol=1e-9
+        )
+
+
+def test_odd_cells_are_read_or_refused():
+    holed, fit = X.mask(X > 7), pb.BayesClassifier(inference="ml").fit
+    expected = fit(holed, y).predict_proba(holed)
+    durations = holed.assign(**{X.columns[0]: pd.to_timedelta(holed[X.columns[0]], "h")})
+    for same in (holed.astype("Float64").to_numpy(), durations):
+        np.testing.assert_allclose(fit(same, y).predict_proba(same), expected, atol=1e-6)
+    for cells, message in [
+        ([[1]] * 150, "holds lists"),
+        ([f"{n},5" for n in range(150)], "has '0,5' in row 0"),
+    ]:
+        with pytest.raises(pb.DataError, match=message):
+            fit(X.assign(odd=cells), y)

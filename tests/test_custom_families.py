@@ -1,5 +1,7 @@
 """What a PyMC graph alone yields, against closed forms and SciPy."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -349,3 +351,43 @@ def test_operations_handed_to_numpy_match_pytensors_own():
     expected = pytensor.function([x, k], outputs, mode="FAST_COMPILE")(*arguments)
     for ours, theirs in zip(numpy_function([x, k], outputs)(*arguments), expected, strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-12, strict=True)
+
+
+def test_arrays_edited_in_place_change_no_fit_and_no_copy_of_one():
+    spread = np.array([1.0])
+
+    @pb.family
+    def fixed(x):
+        pm.Normal("x", pm.Normal("mu", 0, 5), spread, observed=x)
+
+    before = fit(fixed, *twice([[-1], [1]]))
+    spread[:] = 2.0
+    fits = before, pickle.loads(pickle.dumps(before)), fit(fixed, *twice([[-1], [1]]))
+    assert [clf.score_samples([[0]])[0] for clf in fits] == pytest.approx(stats.norm.logpdf(0, 0, [1, 1, 2]))
+
+
+@pytest.mark.parametrize("through_x", [True, False])
+def test_a_missing_predictor_is_refused_wherever_its_effect_lies(through_x):
+    @pb.family
+    def hinge(x):
+        first = pm.Normal("first", pm.Normal("a", 0, 9), 2, observed=x[:, 0], shape=x.shape[0])
+        above = pt.maximum((x[:, 0] if through_x else first) - 50, 0)
+        pm.Normal("second", pm.Normal("b", 0, 9) * pt.ones_like(x[:, 1]) + above, 2, observed=x[:, 1])
+
+    clf = fit(hinge, X[:, :2])
+    assert np.isfinite(clf.score_samples([[1, np.nan]])).all()
+    with pytest.raises(pb.ModelError, match="'x0' has a missing cell"):
+        clf.predict([[np.nan, 1]])
+
+
+def test_ml_on_a_bound_makes_a_row_impossible():
+    coin = pb.family(lambda x: pm.Bernoulli("x", pm.Beta("p", 1, 1), observed=x))
+    clf = pb.BayesClassifier(coin, "ml", class_prior=[0.5, 0.5]).fit([[1]] * 4, list("AAAB"))
+    with pytest.warns(pb.FitWarning, match="impossible"):
+        assert clf.predict_proba([[0]]).tolist() == [[0.5, 0.5]]
+
+
+def test_many_rows_reach_the_same_optimum():
+    rows = np.random.default_rng(1).normal([0, 1e3], [1e-3, 50], (1200, 2))
+    params = fit(pb.family(normal.function), rows, np.arange(1200) % 2).params_
+    np.testing.assert_allclose(params.sigma[0], rows[::2].std(axis=0), rtol=1e-4)

@@ -123,3 +123,9 @@ def test_maximise_copes_with_scales_a_billion_apart():
     )
     assert not found.problem
     np.testing.assert_allclose(found.theta / scale, top / scale, atol=1e-3)
+
+
+def test_a_statistic_in_a_prior_is_refused_with_weights():
+    empirical = pb.family(lambda x: pm.Normal("x", pm.Normal("mu", x.mean(), 1), 1, observed=x))
+    with pytest.raises(pb.ModelError, match="knows nothing of missing cells or weights"):
+        pb.BayesClassifier(empirical, "mode").fit(X, y, np.arange(1, 21))

@@ -160,3 +160,35 @@ def test_every_format_still_opens(version):
     for name, expected in json.loads((folder / "predictions.json").read_text()).items():
         clf = pb.load(folder / f"{name}.nc", student() if name.startswith("users") else None)
         np.testing.assert_allclose(clf.predict_joint(X[::10], correct=False).log_joint, expected, rtol=1e-7)
+
+
+def test_a_moved_limit_is_a_changed_family(path):
+    def censored(upper):
+        return pb.family(
+            lambda x: pm.Censored("x", pm.Normal.dist(pm.Normal("mu", 0, 9), 1), None, upper, observed=x)
+        )
+
+    pb.BayesClassifier(censored(5000), "ml").fit(X, y).save(path)
+    with pytest.raises(pb.StorageError, match="its densities differ"):
+        pb.load(path, censored(6000))
+
+
+def test_a_model_indexed_by_a_column_saves(path):
+    @pb.family
+    def by_site(x):
+        pm.Categorical("site", pm.Dirichlet("p", np.ones(2)), observed=x[:, 0])
+        pm.Normal("value", pm.Normal("mu", 0, 9, shape=2)[x[:, 0].astype("int64")], 1, observed=x[:, 1])
+
+    rows = np.column_stack([np.arange(150) % 2, X.iloc[:, 2]])
+    clf = pb.BayesClassifier(by_site, "mode").fit(rows, y)
+    clf.save(path)
+    np.testing.assert_array_equal(pb.load(path, by_site).predict_proba(rows), clf.predict_proba(rows))
+    with pytest.raises(pb.DataError, match="out of range"):
+        clf.predict([[7, 1.0]])
+
+
+def test_identifiers_stay_out_of_the_file(path):
+    with pytest.warns(pb.FitWarning, match="looks like identifiers"):
+        clf = pb.BayesClassifier().fit(X.assign(patient_id=[f"Smith{n // 3}" for n in range(150)]), y)
+    clf.save(path)
+    assert b"Smith" not in path.read_bytes()

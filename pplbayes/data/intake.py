@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.api.types import infer_dtype, is_bool_dtype, is_numeric_dtype
+from pandas.api.types import infer_dtype, is_bool_dtype, is_hashable, is_numeric_dtype
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -42,7 +42,7 @@ def as_table(
             values.sum_duplicates()
         table: Table = SparseTable(values, _made_up_names(values.shape[1]), named=False)
     elif isinstance(X := _as_frame_if_mixed(X, columns, categories), pd.DataFrame):
-        table = _from_frame(_select(X, columns), categories, extend)
+        table = _from_frame(_select(X, columns, is_new=categories is not None), categories, extend)
     else:
         is_ready = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf"
         values = X if is_ready else _checked(X)
@@ -79,7 +79,7 @@ def _as_frame_if_mixed(X: Any, columns: tuple[str, ...] | None, categories: Cate
     except ValueError as error:
         raise DataError(f"The rows of X differ in length: {error}") from error
     has_text = cells.dtype.kind == "U" or (
-        cells.dtype == object and any(isinstance(cell, str) for cell in cells.flat)
+        cells.dtype == object and any(isinstance(cell, str) or cell is pd.NA for cell in cells.flat)
     )
     if cells.ndim != 2 or not (has_text or categories):
         return cells
@@ -91,8 +91,12 @@ def _has_names(frame: pd.DataFrame) -> bool:
     return not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
 
 
-def _select(frame: pd.DataFrame, columns: tuple[str, ...] | None) -> pd.DataFrame:
-    if not _has_names(frame):
+def _select(frame: pd.DataFrame, columns: tuple[str, ...] | None, is_new: bool) -> pd.DataFrame:
+    numbers = pd.RangeIndex(frame.shape[1])
+    if columns is None and is_new:  # the fit knows positions only, which integer labels may spell out
+        is_numbered = frame.columns.dtype.kind == "i" and frame.columns.sort_values().equals(numbers)
+        return (frame[numbers] if is_numbered else frame).set_axis(numbers, axis=1)
+    if not _has_names(frame) and not (columns and set(columns) <= set(map(str, numbers))):
         return frame.set_axis(list(columns), axis=1) if columns and len(columns) == frame.shape[1] else frame
     names = pd.Index(map(str, frame.columns))
     if names.has_duplicates:
@@ -107,7 +111,7 @@ def _select(frame: pd.DataFrame, columns: tuple[str, ...] | None) -> pd.DataFram
             f"X lacks the column {listing(np.array(columns)[positions < 0])}, which the model was fitted on; "
             f"it has {listing(names)}. If a column was not measured, add it filled with NaN."
         )
-    return frame.iloc[:, positions]
+    return frame.iloc[:, positions].set_axis(list(columns), axis=1)
 
 
 def _from_frame(frame: pd.DataFrame, known: Categories | None, extend: bool) -> Table:
@@ -144,14 +148,23 @@ def _levels(column: pd.Series) -> tuple[Any, ...] | None:
     kind = infer_dtype(column)
     if is_bool_dtype(column.dtype) or kind == "boolean":
         return BOOLEAN
-    if is_numeric_dtype(column.dtype) or kind in _NUMBER_KINDS or column.isna().all():
+    if (
+        is_numeric_dtype(column.dtype)
+        or column.dtype.kind == "m"
+        or kind in _NUMBER_KINDS
+        or column.isna().all()
+    ):
         return None
+    if kind == "mixed" and not all(map(is_hashable, column)):
+        raise DataError(f"Column {column.name!r} holds lists or the like. Give each cell one value.")
     seen = pd.Series(column.dropna().unique())
-    numerals = pd.to_numeric(seen, errors="coerce").notna().sum() if column.dtype.kind not in "mM" else 0
+    numerals = pd.to_numeric(seen.astype(str).str.replace(",", ""), errors="coerce").notna().sum()
     return None if numerals > max(_MOST_NUMERALS, len(seen) / 2) else _sorted(seen)
 
 
 def _numbers(column: pd.Series, name: str) -> NDArray[np.float64]:
+    if column.dtype.kind == "m":
+        column = column.dt.total_seconds()
     if is_numeric_dtype(column.dtype):
         return column.to_numpy(np.float64, na_value=np.nan)
     numbers = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(np.float64, na_value=np.nan)

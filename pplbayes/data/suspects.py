@@ -31,7 +31,9 @@ def unlike_categories(rows: Table) -> dict[str, str]:
             found[name] = "dates"
         elif is_many and np.mean([len(level.split()) for level in seen]) >= 5 and len(seen) > n_cells / 10:
             found[name] = "free text"
-        elif (is_many and len(seen) > n_cells / 2) or len(seen) == n_cells >= _FEW_ROWS:
+        elif (is_many and (len(seen) > n_cells / 2 or _ID_NAME.search(name))) or len(
+            seen
+        ) == n_cells >= _FEW_ROWS:
             found[name] = "identifiers"
     return found
 

@@ -2,7 +2,9 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from pickle import PicklingError
 from typing import Any, Self, overload
 
 import cloudpickle
@@ -36,7 +38,9 @@ class CustomFamily(Family):
         from pplbayes.graph.trace import Trace
 
         resolved = self.restore(data.rows.columns, data.classes, Scaling.identity(len(data.rows.columns)), {})
-        trace = Trace(resolved.definition)
+        trace = Trace(
+            replace(resolved.definition, function=self.function)
+        )  # only the original knows its file
         if self.standardize:
             center, spread = column_moments(data)
             for variable in trace.observed:
@@ -47,6 +51,7 @@ class CustomFamily(Family):
             )
         derived = derive(resolved, trace)
         vetting.check_categories_are_discrete(derived, data)
+        vetting.check_prior_statistics(derived, data)
         vetting.check_rows_are_separate(derived, data)
         cautions = vetting.constant_column_findings(derived, data)
         if needs_prior:
@@ -62,7 +67,10 @@ class CustomFamily(Family):
         scaling: Scaling,
         state: dict[str, NDArray[Any]],
     ) -> "ResolvedCustom":
-        return ResolvedCustom(columns, classes, scaling, CustomFamily(self.function, self.standardize))
+        function = self.function
+        with suppress(TypeError, PicklingError):  # a copy keeps the globals that it reads as they are now
+            function = cloudpickle.loads(cloudpickle.dumps(function))
+        return ResolvedCustom(columns, classes, scaling, CustomFamily(function, self.standardize))
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
         return f"family({self.name}{', standardize=True' if self.standardize else ''})"

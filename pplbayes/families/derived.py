@@ -1,7 +1,7 @@
 """What every family gets from its PyMC model alone, in the user's units."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,9 +18,6 @@ from pplbayes.graph.objective import Objective
 from pplbayes.graph.rows import Rows, first_present, prepare_rows
 from pplbayes.graph.simulation import Simulator
 from pplbayes.graph.trace import Trace
-
-if TYPE_CHECKING:
-    pass
 
 MOST_CELLS = 100_000_000
 

@@ -4,16 +4,19 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pytensor.graph.traversal import graph_inputs
+from pytensor.tensor import TensorConstant
 
 from pplbayes.errors import PplbayesError
 from pplbayes.families.base import Resolved, Stack
 from pplbayes.families.catalogue import changed
-from pplbayes.families.derived import derive
+from pplbayes.families.derived import Derived, derive
 from pplbayes.graph.densities import RowTerms
 from pplbayes.graph.objective import Objective
 from pplbayes.graph.rows import prepare_rows
 
 _SIGNATURE_SETS = 3
+_MOST_LIMITS = 40
 
 
 def take(family: Resolved, parameters: Stack, uses_prior: bool) -> dict[str, NDArray[Any]]:
@@ -28,13 +31,21 @@ def take(family: Resolved, parameters: Stack, uses_prior: bool) -> dict[str, NDA
     ]
     try:  # these lie where the fit has its support, however odd that is
         y = np.arange(2 * len(family.classes)) % len(family.classes)
-        rows.append(family.scaling.apply(derived.simulate(parameters, np.zeros_like(y), y, rng).values))
+        typical = family.scaling.apply(derived.simulate(parameters, np.zeros_like(y), y, rng).values)
+        rows += [typical + stretch * (typical - typical.mean(axis=0)) for stretch in (0, 3, 30)]
     except PplbayesError:
         pass
+    # A limit, such as where a likelihood is censored, shows only in rows that reach it.
+    constants = [
+        root.data for root in graph_inputs(derived.trace.terms(False)) if isinstance(root, TensorConstant)
+    ]
+    limits = np.unique(np.concatenate([[0.0], *(np.ravel(values) for values in constants)]))
+    rows.append(np.outer(rng.permutation(limits[np.isfinite(limits)])[:_MOST_LIMITS], np.ones(width)))
     x = np.concatenate(rows)
     for variable in derived.trace.observed:
         if variable.is_discrete:
             x[:, variable.cells] = x[:, variable.cells].round()
+    x = x[[_can_score(derived, parameters, row) for row in x]]
     probes = {"x": x, **({"theta": rng.uniform(-1, 1, (2, derived.trace.size))} if uses_prior else {})}
     return probes | _responses(family, parameters, probes)
 
@@ -53,6 +64,15 @@ def check(family: Resolved, parameters: Stack, stored: dict[str, NDArray[Any]]) 
             now, stored[name], rtol=1e-7, atol=1e-7, equal_nan=True
         ):
             raise changed(trace.name, f"its {name} differ")
+
+
+def _can_score(derived: Derived, parameters: Stack, row: NDArray[np.float64]) -> bool:
+    trace, first = derived.trace, {name: values[:1] for name, values in parameters.items()}
+    try:
+        RowTerms(trace, derived.of_group(first, 0))(prepare_rows(trace.observed, trace.columns, row[None]))
+    except PplbayesError:  # a made-up code that the model has no parameter for
+        return False
+    return True
 
 
 def _responses(

@@ -40,6 +40,14 @@ def check_rows_are_separate(derived: Derived, data: Labelled) -> None:
     terms.check_integrable(rows)
 
 
+def check_prior_statistics(derived: Derived, data: Labelled) -> None:
+    if (len(data.rows.incomplete) or (data.weights != 1).any()) and derived.trace.prior_reads_rows:
+        raise ModelError(
+            f"A prior in {derived.trace.name!r} uses a statistic of x, which knows nothing of missing cells or "
+            "weights. Use @pb.family(standardize=True) and fixed priors."
+        )
+
+
 def check_categories_are_discrete(derived: Derived, data: Labelled) -> None:
     continuous = [derived.trace.columns[cell] for cell in _continuous_cells(derived)]
     if coded := [name for name in continuous if data.rows.categories.get(name, BOOLEAN) != BOOLEAN]:

@@ -82,7 +82,16 @@ def declare_checked(definition: Definition) -> Declared:
             f"The model {name!r} changes from call to call: it takes numbers out of x (x.eval(), x.get_value()) "
             "or draws random ones. Keep x symbolic, or use @pb.family(standardize=True) and fixed priors."
         )
+    with_own_constants([*model.basic_RVs, *model.potentials, *model.deterministics])
     return first
+
+
+def with_own_constants(graphs: list[Any]) -> list[Any]:
+    """PyTensor's constants share memory with the user's arrays, which may be edited after the fit."""
+    for root in graph_inputs(graphs):
+        if isinstance(root, Constant) and isinstance(root.data, np.ndarray) and root.data.ndim:
+            root.data = root.data.copy()
+    return graphs
 
 
 def _place(error: Exception) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pplbayes.errors import ModelError, listing
+from pplbayes.errors import DataError, ModelError, listing
 from pplbayes.graph.batched import DrawsByRows, by_draw, draws_by_rows
 from pplbayes.graph.rows import HOW_TO_INTEGRATE, Rows
 from pplbayes.graph.trace import Trace
@@ -30,10 +30,13 @@ class RowTerms:
     def __call__(self, rows: Rows) -> NDArray[np.float64]:
         """Shape (row, term, draw); a term whose cells are all missing is 0. Keep to the sizes of ``batches``."""
         function, hoisted = self._prepare(rows.masked)
-        parts = [
-            np.moveaxis(part, 0, -1).reshape(len(rows), -1, self.size)
-            for part in function.finish(*hoisted, *rows.arguments)
-        ]
+        try:
+            densities = function.finish(*hoisted, *rows.arguments)
+        except IndexError as error:
+            raise DataError(
+                f"The model {self.trace.name!r} indexes by a cell that is out of range: {error}"
+            ) from error
+        parts = [np.moveaxis(part, 0, -1).reshape(len(rows), -1, self.size) for part in densities]
         terms = parts[0] if len(parts) == 1 and parts[0].flags.writeable else np.concatenate(parts, axis=1)
         if not rows.live.all():
             terms[~rows.live] = 0.0
@@ -65,29 +68,23 @@ class RowTerms:
         return np.fmax(totals, -np.inf, out=totals)
 
     def check_integrable(self, rows: Rows) -> None:
-        """Refuse missing cells whose stand-ins reach a term that counts."""
-        rows = rows.take(~rows.present.all(axis=1))
-        for batch in self.batches(rows):
+        """Refuse missing cells that a term which counts is conditional on."""
+        rows, trace = rows.take(~rows.present.all(axis=1)), self.trace
+        is_needed = np.zeros(len(trace.columns), dtype=bool)
+        for variable, predictors in zip(trace.observed, trace.predictors, strict=True) if len(rows) else ():
+            counts = rows.present[:, variable.cells.ravel()].any(axis=1)
+            is_needed |= predictors & ~rows.present[counts].all(axis=0)
+        # The graph does not show whether a logp with a value for each cell mixes the cells.
+        for batch in self.batches(rows) if not is_needed.any() else ():
             part = rows.take(batch)
-            if self._reacts(part, ~part.present):
-                is_column = np.eye(part.x.shape[1], dtype=bool)
-                names = [
-                    name
-                    for name, only in zip(self.trace.columns, is_column, strict=True)
-                    if self._reacts(part, ~part.present & only)
-                ]
-                raise ModelError(
-                    f"The column {listing(names)} has a missing cell that cannot be integrated out, because the "
-                    f"density of another column in {self.trace.name!r} depends on it. {HOW_TO_INTEGRATE}"
-                )
-
-    def _reacts(self, rows: Rows, cells: NDArray[np.bool_]) -> bool:
-        before = self(rows)
-        try:
-            moved = [self(replace(rows, x=rows.x + shift * cells)) for shift in (1.37, -101.37)]
-        except IndexError:  # the cell picks a parameter
-            return True
-        return not all(np.allclose(before, after, rtol=1e-9, atol=1e-9, equal_nan=True) for after in moved)
+            moved = replace(part, x=part.x + 1.37 * ~part.present)
+            if not np.allclose(self(part), self(moved), rtol=1e-9, atol=1e-9, equal_nan=True):
+                is_needed |= ~part.present.all(axis=0)
+        if is_needed.any():
+            raise ModelError(
+                f"The column {listing(np.array(trace.columns)[is_needed])} has a missing cell that cannot be "
+                f"integrated out, because another column's density in {trace.name!r} reads it. {HOW_TO_INTEGRATE}"
+            )
 
     def _prepare(self, masked: bool) -> tuple[DrawsByRows, Sequence[Any]]:
         if masked not in self._prepared:

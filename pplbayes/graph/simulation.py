@@ -37,10 +37,10 @@ class Simulator:
         for _ in trace.observed:
             try:
                 drawn = self._draw(*parameters, x, y, *generators, *trace.constant_values)
-            except NotImplementedError as error:
+            except (NotImplementedError, TypeError, IndexError) as error:
                 raise ModelError(
-                    f"The model {trace.name!r} cannot be simulated. "
-                    "Give each pm.CustomDist a dist= or random= function."
+                    f"The model {trace.name!r} cannot be simulated ({str(error).splitlines()[0]}). Give each "
+                    'pm.CustomDist a dist= or random= function, and cast counts from x with astype("int64").'
                 ) from error
             previous, x = x, x.copy()
             for columns, values in zip(trace.observed_columns, drawn, strict=True):

@@ -18,9 +18,10 @@ from pytensor.graph.traversal import ancestors, graph_inputs
 
 from pplbayes.errors import ModelError, listing
 from pplbayes.graph import likelihood
-from pplbayes.graph.declare import declare_checked
+from pplbayes.graph.declare import declare_checked, with_own_constants
 from pplbayes.graph.definition import Definition
 from pplbayes.graph.functions import Function, numpy_function, once
+from pplbayes.graph.reading import columns_read, values_read
 
 # PyMC's special density for an inverted covariance is wrong for a batch of matrices.
 _LOGP_REWRITER = logprob_rewrites_db.query(
@@ -79,6 +80,24 @@ class Trace:
     def terms(self, masked: bool) -> list[Variable]:
         """Each observed variable's log density, rows first, from ``natural``; ``masked`` reads the patterns."""
         return self._masked_terms if masked else self._complete_terms
+
+    @cached_property
+    def predictors(self) -> list[NDArray[np.bool_]]:
+        """For each observed variable, the columns that its density is conditional on."""
+        observed = self.model.observed_RVs
+        values = [self.model.rvs_to_values[variable].type() for variable in observed]
+        terms = self.on_rows(
+            self._logp(observed, self._values | dict(zip(observed, values, strict=True)), {})
+        )
+        found = [columns_read(term, self.x) for term in terms]
+        for own, (term, is_read) in enumerate(zip(terms, found, strict=True)):
+            for other in set(values_read([term])) & set(values) - {values[own]}:
+                is_read[self.observed_columns[values.index(other)]] = True
+        return found
+
+    @cached_property
+    def prior_reads_rows(self) -> bool:
+        return self.training_inputs[0] in set(values_read([self.prior_terms]))
 
     @cached_property
     def prior_terms(self) -> Variable:
@@ -243,4 +262,4 @@ class Trace:
             **self._fixed,
             **more,
         }
-        return graph_replace(list(graphs), replacements, strict=False) if graphs else []
+        return with_own_constants(graph_replace(list(graphs), replacements, strict=False)) if graphs else []

@@ -1,6 +1,6 @@
 """One set of parameters to fit: a single class's, or those of a pooled model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from pplbayes.graph.objective import Objective
 from pplbayes.inference.optimize import Maximum, Vector, climb, maximise
 
 _FEW_STARTS, _MANY_STARTS = 2, 8
+_SKETCH_ROWS = 100
 _SAME_PEAK = 0.05  # nats
 
 
@@ -30,11 +31,21 @@ class Group:
                 return theta
         raise FitError(self._why_impossible(centre))
 
-    def mode(self, max_iter: int) -> Maximum:
-        """The highest peak of the posterior found."""
-        return maximise(self.objective, self.near_mode(max_iter), max_iter)
+    def mode(self, max_iter: int, prior_weight: float = 1.0) -> Maximum:
+        """The highest peak of the posterior found or, without the prior, the likelihood's peak next to that.
 
-    def near_mode(self, max_iter: int) -> Vector:
+        Starting there keeps clear of degenerate peaks, and leaves unidentified parameters somewhere sensible.
+        """
+        objective, sketch = replace(self.objective, prior_weight=prior_weight), None
+        rows, weights = objective.rows, objective.weights
+        if len(rows) > 4 * _SKETCH_ROWS:
+            few = self.rng.choice(len(rows), _SKETCH_ROWS, p=weights / weights.sum())
+            sketch = replace(
+                objective, rows=rows.take(few), weights=np.full(len(few), weights.sum() / len(few))
+            )
+        return maximise(objective, self._near_mode(max_iter), max_iter, sketch)
+
+    def _near_mode(self, max_iter: int) -> Vector:
         """A rough climb from two starts, and from more if those reach different heights."""
         peaks: list[tuple[Vector, float, int]] = []
         while len(peaks) < _MANY_STARTS:

@@ -54,10 +54,13 @@ def climb(
     return best, highest, result.nit
 
 
-def maximise(function: ValueAndGradient, start: Vector, max_iter: int) -> Maximum:
+def maximise(
+    function: ValueAndGradient, start: Vector, max_iter: int, sketch: ValueAndGradient | None = None
+) -> Maximum:
     """Climb, rescale, and climb again, until a step along no coordinate gains anything.
 
     The verdict rests on values, not on the optimiser's word, so a wrong gradient or a kink cannot pass for the top.
+    A costly function comes with a cheap ``sketch`` for finding scales, and is tried along random directions.
     """
     theta, value, remaining, rescues = start, function(start)[0], max_iter, 0
     scale = np.full(len(start), 0.1)
@@ -65,7 +68,9 @@ def maximise(function: ValueAndGradient, start: Vector, max_iter: int) -> Maximu
         budget = min(remaining, max(_ROUND_ITERATIONS, (max_iter - remaining) // 2))
         theta, reached, used = climb(function, theta, budget, 1e-6, scale)
         gain, value, remaining = reached - value, reached, remaining - max(used, 1)
-        scale, better = probe(function, theta, scale)
+        scale, better = probe(sketch or function, theta, scale)
+        if sketch is not None:
+            better = _better_nearby(function, theta, value, scale)
         if better is not None:
             theta, rescues = better, rescues + (used < budget)
             if rescues > _MOST_RESCUES:
@@ -78,10 +83,20 @@ def maximise(function: ValueAndGradient, start: Vector, max_iter: int) -> Maximu
     return Maximum(theta, value, scale, f"the optimiser was still climbing after {max_iter} iterations")
 
 
+def _better_nearby(function: ValueAndGradient, theta: Vector, value: float, scale: Vector) -> Vector | None:
+    steps = np.random.default_rng(0).choice([-0.1, 0.1], (4, len(theta))) * scale / np.sqrt(len(theta))
+    nearby = (theta + step for step in (*steps, *-steps))
+    return next((point for point in nearby if function(point)[0] > _clearly_above(value)), None)
+
+
+def _clearly_above(value: float) -> float:
+    return value + _NEGLIGIBLE_GAIN + 1e-12 * abs(value)
+
+
 def probe(function: ValueAndGradient, theta: Vector, guess: Vector) -> tuple[Vector, Vector | None]:
     """Step both ways along each coordinate: its conditional standard deviation, and a better point if any."""
     centre = function(theta)[0]
-    scale, best, better = guess.copy(), centre + _NEGLIGIBLE_GAIN + 1e-12 * abs(centre), None
+    scale, best, better = guess.copy(), _clearly_above(centre), None
     for axis, unit in enumerate(np.eye(len(theta))):
         step, longest = guess[axis] / 10, 1 + abs(theta[axis])
         for _ in range(10):

@@ -6,28 +6,24 @@ import numpy as np
 
 from pplbayes.errors import FitError, listing
 from pplbayes.findings import Finding
-from pplbayes.graph.densities import RowTerms, with_deterministics
+from pplbayes.graph.densities import Parameters, RowTerms, with_deterministics
 from pplbayes.graph.objective import Objective
 from pplbayes.graph.rows import Rows
 from pplbayes.inference.fit import Outcome
 from pplbayes.inference.group import Group
 from pplbayes.inference.methods import ML, PosteriorMode
-from pplbayes.inference.optimize import Maximum, maximise
+from pplbayes.inference.optimize import Maximum
+from pplbayes.kernels.blocks import BLOCK_CELLS, spans
 
 _COLLAPSE = np.log(1e4)  # a density this much narrower than the finest gap in its column has collapsed
+_NEAR_BOUND = 1e-4
 _NO_SLOPE, _MOST_COLLINEAR = 1e-9, 1e-11
-_MOST_PARAMETERS_EXAMINED = 3000
+_MOST_PARAMETERS_EXAMINED = 2000
 
 
 def estimate(group: Group, method: ML | PosteriorMode) -> Outcome:
     objective = group.objective
-    if isinstance(method, ML):
-        # Starting at the mode keeps clear of degenerate peaks, and leaves unidentified parameters somewhere sensible.
-        found = maximise(
-            replace(objective, prior_weight=0.0), group.near_mode(method.max_iter), method.max_iter
-        )
-    else:
-        found = group.mode(method.max_iter)
+    found = group.mode(method.max_iter, prior_weight=0.0 if isinstance(method, ML) else 1.0)
     what = "Maximum likelihood" if isinstance(method, ML) else "The posterior mode"
     _check_not_collapsed(group, found, what)
     findings = not_converged(group, found, what)
@@ -35,9 +31,10 @@ def estimate(group: Group, method: ML | PosteriorMode) -> Outcome:
     if unidentified:
         message = f"Maximum likelihood does not determine {listing(unidentified)} for {group.owner}; params_ omits it."
         findings += (Finding("unidentified", "note", message),)
-    return Outcome(
-        "L-BFGS", objective.constrain(found.theta[None]), findings=findings, unidentified=unidentified
-    )
+    parameters = objective.constrain(found.theta[None])
+    if isinstance(method, ML):
+        parameters = _onto_bounds(objective, parameters)
+    return Outcome("L-BFGS", parameters, findings=findings, unidentified=unidentified)
 
 
 def not_converged(group: Group, found: Maximum, what: str) -> tuple[Finding, ...]:
@@ -49,6 +46,22 @@ def not_converged(group: Group, found: Maximum, what: str) -> tuple[Finding, ...
             "not converged", "error", f"{what} for {group.owner} was not found: {found.problem}.", remedy
         ),
     )
+
+
+def _onto_bounds(objective: Objective, parameters: Parameters) -> Parameters:
+    """Finish the run of a probability or rate to 0 or 1. Where it stopped would otherwise decide between classes."""
+    trace = objective.trace
+
+    def likelihood(candidate: Parameters) -> float:
+        return float(objective.weights @ RowTerms(trace, candidate).totals(objective.rows)[:, 0])
+
+    for name in trace.names if any(variable.is_discrete for variable in trace.observed) else ():
+        values = parameters[name]
+        is_near = (values > 0) & (values < 1) & (np.abs(values - values.round()) < _NEAR_BOUND)
+        moved = parameters | {name: np.where(is_near, values.round(), values)}
+        if is_near.any() and likelihood(moved) >= likelihood(parameters):
+            parameters = moved
+    return parameters
 
 
 def _check_not_collapsed(group: Group, found: Maximum, what: str) -> None:
@@ -80,15 +93,19 @@ def _unidentified(objective: Objective, found: Maximum) -> tuple[str, ...]:
     if trace.size > _MOST_PARAMETERS_EXAMINED:
         return ()
     steps = np.diag(1e-3 * np.minimum(found.scale, 1 + np.abs(found.theta)))
-    rows = _varied_rows(objective.rows, 3 * trace.size // objective.rows.live.shape[1] + 20)
+    n_terms, n_classes = objective.rows.live.shape[1], len(np.unique(objective.rows.y))
+    rows = _varied_rows(objective.rows, 3 * trace.size // (n_terms * n_classes) + 20)
     above, below = (RowTerms(trace, objective.constrain(found.theta + sign * steps)) for sign in (1, -1))
-    with np.errstate(invalid="ignore"):
-        slopes = (above.everything(rows) - below.everything(rows)).reshape(-1, trace.size)
-    slopes = slopes[np.isfinite(slopes).all(axis=1)]
-    lengths = np.linalg.norm(slopes, axis=0)
+    products = np.zeros((trace.size, trace.size))
+    for block in spans(len(rows), 8 * BLOCK_CELLS // (n_terms * trace.size)):
+        with np.errstate(invalid="ignore"):
+            slopes = above.everything(rows.take(block)) - below.everything(rows.take(block))
+        slopes = slopes[np.isfinite(slopes).all(axis=2)]
+        products += slopes.T @ slopes
+    lengths = np.sqrt(np.diag(products))
     is_felt = lengths > _NO_SLOPE
-    slopes *= is_felt / np.maximum(lengths, _NO_SLOPE)
-    values, vectors = np.linalg.eigh(slopes.T @ slopes)
+    per_length = is_felt / np.maximum(lengths, _NO_SLOPE)
+    values, vectors = np.linalg.eigh(products * per_length * per_length[:, None])
     flat = vectors[:, values < _MOST_COLLINEAR]
     if not flat.size:
         return ()
