@@ -226,6 +226,7 @@ def test_minimax_levels_the_risks():
     rule = two(stats.norm(0), stats.norm(2), loss={("b", "a"): 5}).minimax()
     check(rule.risk, Phi(-edge))
     assert rule.class_prior["a"] / rule.class_prior["b"] == pytest.approx(5 * np.exp(2 * edge - 2))
+    assert two(stats.norm(), stats.norm(100)).minimax().predict([49, 51]).tolist() == ["a", "b"]
     check(two(stats.bernoulli(0.5), stats.bernoulli(1)).minimax().risk, 1 / 3)
     edge = optimize.brentq(lambda x: Phi(x - 2) - 2 * Phi(-x), 0, 2)
     check(pb.Problem({shift: stats.norm(shift) for shift in (-2, 0, 2)}).minimax().risk, 2 * Phi(-edge), 1e-7)

@@ -78,8 +78,10 @@ class NeymanPearson(Rule):
 
     def __repr__(self) -> str:
         tie = f" (at it, with probability {self.tie_probability:.6g})" if self.tie_probability else ""
+        is_extreme = 700 < abs(self.log_threshold) < np.inf
+        threshold = f"exp({self.log_threshold:.6g})" if is_extreme else f"{self.threshold:.6g}"
         return (
-            f"Say {self.positive!r} if its likelihood ratio exceeds {self.threshold:.6g}{tie}: "
+            f"Say {self.positive!r} if its likelihood ratio exceeds {threshold}{tie}: "
             f"false alarms {self.false_alarm:.6g}, detections {self.detection!r}"
         )
 
@@ -107,7 +109,9 @@ def balance(calculator: Calculator, costs: Floats, excess: Callable[[Floats], fl
     def at(log_odds: float) -> float:
         return excess(calculator.rates(tilted(log_odds, costs)).table)
 
-    side = 1.0 if at(0.0) > 0 else -1.0
+    side = float(np.sign(at(0.0)))
+    if not side:
+        return 0.0, Mix([tilted(0.0, costs)], np.ones(1))
     near, far = 0.0, side
     while (at(far) > 0) == (side > 0):
         if abs(far) >= _FARTHEST_LOG_ODDS:

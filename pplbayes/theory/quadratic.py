@@ -28,7 +28,7 @@ class Form(NamedTuple):
     def sides(self, threshold: float) -> tuple[float, float, float]:
         """P(Q ≤ threshold), P(Q > threshold), and their error. The smaller has a small relative error too."""
         square, linear, constant = self.square, self.linear, self.constant - threshold
-        spread = np.sqrt(2 * square @ square + linear @ linear)
+        spread = float(np.sqrt(2 * square @ square + linear @ linear))
         if spread == 0:
             return float(constant <= 0), float(constant > 0), 0.0
         if not square.any():
