@@ -214,6 +214,12 @@ def test_regions_choose_features_that_add_to_each_other_and_outline_no_tiny_clas
     assert list(regions.outlines) == [0, 1]
 
 
+def test_the_second_feature_parts_the_classes_that_the_first_confuses():
+    y = np.arange(300) % 3
+    X = np.random.default_rng(0).normal(size=(300, 3)) + np.array([[0, 0, 0], [0, 0, 3], [12, 9, 0]])[y]
+    assert plane(pb.compare(X, y, inference="ml", cv=2, sizes=None), None).features == ["x0", "x2"]
+
+
 @pytest.mark.slow
 def test_arviz_plots_pick_out_what_is_wrong():
     rng = np.random.default_rng(0)
@@ -237,6 +243,8 @@ def test_arviz_plots_pick_out_what_is_wrong():
     stuck = report.plot_ranks(tree).axes[0]
     assert stuck.get_title("left") == "mu[d]"
     assert max(len(line.get_xdata()) for line in stuck.lines) > 10
+    two_chains = xr.DataTree.from_dict({"posterior": tree["posterior"].to_dataset().isel(chain=[1, 2])})
+    assert max(report.plot_ranks(two_chains).axes[0].get_ylim()) < 0.4
     assert report.plot_predictive(tree).axes[0].get_xlabel() == "b"
 
 

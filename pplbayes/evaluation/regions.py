@@ -30,7 +30,7 @@ def drawable(table: Table, families: pd.Series | None) -> list[int]:
 
 
 def telling_features(table: Table, y: NDArray[np.intp], among: list[int]) -> list[int]:
-    """The feature whose class means differ most, then the one that adds most to it (by F ratio)."""
+    """The feature whose class means differ most, then the one that best parts the classes that it confuses."""
     frame = pd.DataFrame(table.values, dtype=float)[among]
     spread = frame.std()
     frame = ((frame - frame.mean()) / spread).loc[:, spread > 0]
@@ -45,9 +45,17 @@ def telling_features(table: Table, y: NDArray[np.intp], among: list[int]) -> lis
         return frame.columns.tolist()
     first = int(ratio(between, within).argmax())
     slope = within.T @ within[:, first] / (within[:, first] @ within[:, first] + 1e-12)
-    added = ratio(between - np.outer(between[:, first], slope), within - np.outer(within[:, first], slope))
-    added[first] = -1
-    return frame.columns[[first, int(added.argmax())]].tolist()
+    means = pd.DataFrame(between).groupby(y).first().to_numpy()
+    left = ((within - np.outer(within[:, first], slope)) ** 2).mean(axis=0) + 1e-3
+    overlap = np.zeros(frame.shape[1])  # the Bhattacharyya coefficients of all pairs of classes, summed
+    for label, mean in enumerate(means):
+        gaps = means[:label] - mean
+        squared = gaps[:, [first]] ** 2 / ((within[:, first] ** 2).mean() + 1e-3)
+        overlap += np.exp(
+            -(squared + present**2 * (gaps - np.outer(gaps[:, first], slope)) ** 2 / left) / 8
+        ).sum(axis=0)
+    overlap[first] = np.inf
+    return frame.columns[[first, int(overlap.argmin())]].tolist()
 
 
 def chosen_features(table: Table, features: Any, among: list[int]) -> list[int]:

@@ -38,6 +38,8 @@ def plot_ranks(tree: "xr.DataTree", count: int = 3) -> Figure:
             method="envelope",
             envelope_prob=0.99,
             thin=False,
+            # ArviZ's envelope for two or three chains covers everything; a single chain's is a little wide.
+            stats={"ecdf_pit": {"n_chains": 1}} if draws.sizes["chain"] < 4 else {},
             plot_collection=collection,
             visuals={"title": False, "ecdf_lines": {"width": 1}, "xlabel": {"text": "fractional rank"}},
         )
