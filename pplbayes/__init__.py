@@ -51,6 +51,7 @@ if TYPE_CHECKING:
     from pplbayes.families.custom import family
     from pplbayes.families.discrete import Bernoulli, Categorical, Histogram, Multinomial, Poisson
     from pplbayes.families.gaussian import Gaussian, GaussianPrior
+    from pplbayes.families.mixture import GaussianMixture
     from pplbayes.findings import Finding, FitWarning
     from pplbayes.inference.methods import ML, Discriminative, Posterior, PosteriorMode
     from pplbayes.simulation import simulate

@@ -8,7 +8,7 @@ rows in the user's units, missing cells included, and return densities in those 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +20,7 @@ from pplbayes.data.table import BOOLEAN, SparseTable, Table
 from pplbayes.errors import DataError, listing
 from pplbayes.findings import Finding
 from pplbayes.graph.definition import Definition
+from pplbayes.kernels.racing import Runs
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -156,6 +157,24 @@ class Conjugate(Protocol):
 
     def log_predictive_left_out(self, hyperparameters: Stack, data: Labelled) -> NDArray[np.float64]:
         """For an exact posterior, each training row's predictive without its whole weight: (row, label)."""
+
+
+LABEL_FREE = "label_free"
+
+
+@runtime_checkable
+class Restarts(Protocol):
+    """A model with several peaks, and with components whose numbering means nothing."""
+
+    def runs(self, data: Labelled, seed: int, *, use_prior: bool) -> list[Iterator[Runs]]:
+        """For each independent part of the model, EM from several starts side by side."""
+
+    def started_at(self, states: list[Stack]) -> Self:
+        """The family whose ``estimate`` and ``update`` go on from these states of the parts' runs.
+
+        ``update`` then runs a chain from each of the S states and yields S sets at a time. Its entry
+        ``LABEL_FREE``, of shape (S, number), holds what convergence is judged on.
+        """
 
 
 @runtime_checkable

@@ -6,14 +6,18 @@ from itertools import chain, islice
 import numpy as np
 
 from pplbayes.data.labelled import Labelled
-from pplbayes.families.base import Conjugate, Estimates, Stack
+from pplbayes.families.base import LABEL_FREE, Conjugate, Estimates, Restarts, Stack
 from pplbayes.findings import Finding
 from pplbayes.inference.convergence import judge_chains
-from pplbayes.inference.fit import Outcome, join_stacks
+from pplbayes.inference.fit import Outcome, join_stacks, stack_size, take_sets
 from pplbayes.inference.methods import ML, Posterior, PosteriorMode
+from pplbayes.kernels.racing import Runs, race
 from pplbayes.progress import track
 
 _EM_TOLERANCE = 1e-11  # nats per unit of weight
+# Overlapping components creep along ridges, and the more rows there are the longer, to no purpose.
+_RIDGE_TOLERANCE_PER_ROW, _MOST_RIDGE_TOLERANCE = 1e-11, 1e-6
+_RIVAL_PEAK = 3.0  # nats
 # A set of hyperparameters integrates the parameters exactly, so it is worth many draws of them.
 _DRAWS_PER_SET = 20
 _SWEEPS_PER_SET = (4, 16, 64)
@@ -24,11 +28,16 @@ _MOST_KEPT_NUMBERS = 1 << 24  # over all chains: 128 MB
 def point_estimate(
     family: Estimates, data: Labelled, method: ML | PosteriorMode, rng: np.random.Generator
 ) -> Outcome:
-    steps = family.estimate(data, use_prior=method.name == "mode")
+    use_prior, tolerance = method.name == "mode", _EM_TOLERANCE
+    if isinstance(family, Restarts):
+        runs = family.runs(data, _seed(rng), use_prior=use_prior)
+        family = family.started_at([_rivals(race(part), 1) for part in runs])
+        tolerance = min(_RIDGE_TOLERANCE_PER_ROW * data.counts.sum(), _MOST_RIDGE_TOLERANCE)
+    steps = family.estimate(data, use_prior=use_prior)
     last, route = next(steps), "closed form"
     for iteration, step in enumerate(track(steps, "EM", method.max_iter), start=1):
         gain, last, route = step.objective - last.objective, step, "EM"
-        if abs(gain) <= _EM_TOLERANCE * data.counts.sum():
+        if abs(gain) <= tolerance * data.counts.sum():
             break
         if iteration >= method.max_iter or np.isnan(gain):
             stopped = Finding(
@@ -42,42 +51,54 @@ def point_estimate(
 
 
 def posterior(family: Conjugate, data: Labelled, method: Posterior, rng: np.random.Generator) -> Outcome:
-    first_chain = family.update(data, rng)
-    opening = list(islice(first_chain, 2))
+    if isinstance(family, Restarts):
+        peaks = [_rivals(race(runs), method.chains) for runs in family.runs(data, _seed(rng), use_prior=True)]
+        sweeps = family.started_at(peaks).update(data, rng)
+    else:
+        sweeps = family.update(data, rng)
+    opening = list(islice(sweeps, 2))
     if len(opening) == 1:
-        return Outcome("closed form", opening[0], conjugate=True)
-    chains = [
-        chain(opening, first_chain),
-        *(family.update(data, own) for own in rng.spawn(method.chains - 1)),
-    ]
+        return Outcome("closed form", take_sets(opening[0], slice(1)), conjugate=True)
+    sweeps = chain(opening, sweeps)
+    if (n_running := stack_size(opening[0])) < method.chains:
+        others = [family.update(data, own) for own in rng.spawn(method.chains - n_running)]
+        sweeps = map(join_stacks, map(list, zip(sweeps, *others, strict=True)))
     n_sets = max(10, method.draws // _DRAWS_PER_SET)
-    affordable = _MOST_KEPT_NUMBERS // (len(chains) * sum(values.size for values in opening[0].values()))
-    n_kept = int(np.clip(affordable, 1, n_sets))
+    affordable = _MOST_KEPT_NUMBERS // (method.chains * sum(values[0].size for values in opening[0].values()))
+    judged = "the rows' densities" if LABEL_FREE in opening[0] else "the completed statistics"
     # Chains that mix slowly go on, and what they did so far is their warm-up.
     for thinning in _SWEEPS_PER_SET:
-        runs = [
-            _run(sweeps, n_sets, n_kept, thinning) for sweeps in track(chains, "Gibbs sampling", len(chains))
-        ]
-        watched = np.stack([numbers for _, numbers in runs])
-        convergence, findings = judge_chains(
-            {"the completed statistics": watched}, "Raise draws in pb.Posterior()."
-        )
+        stack, watched = _run(sweeps, n_sets, int(np.clip(affordable, 1, n_sets)), thinning)
+        convergence, findings = judge_chains({judged: watched}, "Raise draws in pb.Posterior().")
         if not findings:
             break
-    stack = join_stacks([kept for sets, _ in runs for kept in sets])
     return Outcome("Gibbs", stack, conjugate=True, findings=findings, convergence=convergence)
 
 
-def _run(sweeps: Iterator[Stack], n_sets: int, n_kept: int, thinning: int) -> tuple[list[Stack], np.ndarray]:
-    """The sets to keep, and some of the numbers from four sweeps for each, to judge convergence by."""
+def _seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**63))
+
+
+def _rivals(runs: Runs, count: int) -> Stack:
+    """States of the best run and of those close behind it, repeated to make up the count."""
+    close = np.flatnonzero(runs.objective > runs.objective[0] - _RIVAL_PEAK)
+    return take_sets(runs.states, np.resize(close, count))
+
+
+def _run(sweeps: Iterator[Stack], n_sets: int, n_kept: int, thinning: int) -> tuple[Stack, np.ndarray]:
+    """The sets to keep, chain after chain, and numbers from four sweeps a set to judge convergence by."""
     sets, watched, stride = [], [], thinning // _SWEEPS_PER_SET[0]
-    warm_up = 10 * thinning
-    kept_steps = set(np.linspace(n_sets * _SWEEPS_PER_SET[0] - 1, 0, n_kept, endpoint=False, dtype=int))
-    for step, state in enumerate(islice(sweeps, warm_up, warm_up + n_sets * thinning, stride)):
-        numbers = np.concatenate([values.ravel() for values in state.values()])
-        watched.append(
-            numbers[np.linspace(0, len(numbers) - 1, min(len(numbers), _WATCHED_NUMBERS), dtype=int)]
-        )
+    warm_up, n_steps = 10 * thinning, n_sets * _SWEEPS_PER_SET[0]
+    kept_steps = set(np.linspace(n_steps - 1, 0, n_kept, endpoint=False, dtype=int))
+    states = islice(sweeps, warm_up, warm_up + n_sets * thinning, stride)
+    for step, state in enumerate(track(states, "Gibbs sampling", n_steps)):
+        parts = [state[LABEL_FREE]] if LABEL_FREE in state else state.values()
+        numbers = np.hstack([values.reshape(len(values), -1) for values in parts])
+        width = numbers.shape[1]
+        watched.append(numbers[:, np.linspace(0, width - 1, min(width, _WATCHED_NUMBERS), dtype=int)])
         if step in kept_steps:
             sets.append(state)
-    return sets, np.array(watched)
+    names = [name for name in sets[0] if name != LABEL_FREE]
+    by_chain = {name: np.stack([kept[name] for kept in sets], axis=1) for name in names}
+    stack = {name: values.reshape(-1, *values.shape[2:]) for name, values in by_chain.items()}
+    return stack, np.stack(watched, axis=1)

@@ -25,6 +25,8 @@ class Moments:
     "pooled"   (group, 1)       (group, feature) (1, feature, feature)
     "diagonal" (group, feature) (group, feature) (group, feature)
     ========== ================ ================ =========================
+
+    Between the first two, each run of equally many consecutive groups may share one scatter.
     """
 
     count: Floats
@@ -45,11 +47,17 @@ class Moments:
         if self.scatter.ndim == 2:
             return weights * vectors * vectors
         scaled = np.sqrt(weights) * vectors
-        return (scaled.T @ scaled)[None] if len(self.scatter) == 1 else scaled[:, :, None] * scaled[:, None]
+        if len(self.scatter) == len(scaled):
+            return scaled[:, :, None] * scaled[:, None]
+        sharing = self._by_scatter(scaled)
+        return sharing.mT @ sharing
 
     def per_scatter(self, values: Floats) -> Floats:
         """Sum values of shape (group, ...) over the groups that share a scatter."""
-        return values.sum(axis=0, keepdims=True) if len(self.scatter) == 1 else values
+        return values if len(self.scatter) == len(values) else self._by_scatter(values).sum(axis=1)
+
+    def _by_scatter(self, values: Floats) -> Floats:
+        return values.reshape(len(self.scatter), len(values) // len(self.scatter), *values.shape[1:])
 
     def in_units(self, units: Units) -> Self:
         columns, center, scale = units

@@ -13,16 +13,17 @@ from pplbayes.kernels.moments import Moments, ratio
 _LEAST_PIVOT = 1e-5  # with a dof far below 1, a draw can be singular to rounding
 
 
-def squared_distances(moments: Moments, mean: Floats, precision: Floats) -> float:
-    """The weighted sum of (x - mean)ᵀ precision (x - mean) over the rows behind the moments."""
-    return float((precision * (moments.scatter + moments.outer(moments.mean - mean, moments.count))).sum())
+def squared_distances(moments: Moments, mean: Floats, precision: Floats) -> Floats:
+    """For each matrix, the weighted sum of (x - mean)ᵀ precision (x - mean) over the moments' rows."""
+    squares = moments.scatter + moments.outer(moments.mean - mean, moments.count)
+    return np.einsum("gij,gij->g", precision, squares)
 
 
 def log_likelihood(moments: Moments, mean: Floats, precision: Floats) -> float:
     """Of the rows behind the moments."""
     log_volume = np.linalg.slogdet(precision)[1] - mean.shape[1] * np.log(2 * np.pi)
     count = moments.per_scatter(moments.count)[:, 0]
-    return float(count @ log_volume - squared_distances(moments, mean, precision)) / 2
+    return float(count @ log_volume - squared_distances(moments, mean, precision).sum()) / 2
 
 
 def floored_inverse(covariance: Floats, floor: float) -> tuple[Floats, NDArray[np.bool_]]:

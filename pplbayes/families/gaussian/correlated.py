@@ -51,18 +51,16 @@ class CorrelatedGaussian(ResolvedGaussian):
         findings: tuple[Finding, ...] = ()
         while True:
             with serial_blas:
+                mean, precision, is_floored = self.peak(moments, use_prior=use_prior)
+                objective = wishart.log_likelihood(complete, mean, precision)
                 if use_prior:
-                    posterior = self.posterior(moments)
-                    mean, precision = posterior["location"], self._mode(posterior)
-                    objective = self._log_posterior(self.posterior(complete), mean, precision)
+                    objective += self.log_prior(mean, precision).sum()
                 else:
-                    mean, (precision, is_floored) = moments.mean, self._most_likely(moments)
                     findings = self._likelihood_findings(is_floored, by_column)
-                    objective = wishart.log_likelihood(complete, mean, precision)
                 if gaps is not None:
                     expected, log_likelihood = gaps.expected(mean, precision)
                     moments, objective = complete + expected, objective + log_likelihood
-            yield Step(self._parameters(mean[None], precision[None]), objective, findings)
+            yield Step(self.parameters(mean[None], precision[None]), objective, findings)
             if gaps is None:
                 return
 
@@ -87,9 +85,8 @@ class CorrelatedGaussian(ResolvedGaussian):
         posterior = self.posterior(wishart.uncorrelated(by_column, len(complete.scatter)))
         while True:
             with serial_blas:
-                location, count, dof, scatter = posterior.values()
-                mean, precision = wishart.draw(location, count, dof, inverse_root(scatter), rng)
-                self._redraw_unseen(mean, precision, by_column.count == 0, rng)
+                mean, precision = self.draw_one(posterior, rng)
+                self.redraw_unseen(mean, precision, by_column.count == 0, rng)
                 posterior = self.posterior(complete + gaps.sampled(mean, precision, rng))
             yield {name: value[None] for name, value in posterior.items()}
 
@@ -110,7 +107,7 @@ class CorrelatedGaussian(ResolvedGaussian):
             location, count, dof = (
                 hyperparameters[name][which[some]] for name in ("location", "count", "dof")
             )
-            parts.append(self._parameters(*wishart.draw(location, count, dof, root[positions[some]], rng)))
+            parts.append(self.parameters(*wishart.draw(location, count, dof, root[positions[some]], rng)))
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
     def log_predictive_left_out(self, hyperparameters: Stack, data: Labelled) -> Floats:
@@ -138,7 +135,7 @@ class CorrelatedGaussian(ResolvedGaussian):
             "scatter": self.prior.strength * self.prior.covariance + joined.scatter,
         }
 
-    def _redraw_unseen(
+    def redraw_unseen(
         self, mean: Floats, precision: Floats, unseen: NDArray[np.bool_], rng: np.random.Generator
     ) -> None:
         """Draw from the prior, in place, how the columns that a class never shows depend on its others.
@@ -160,30 +157,35 @@ class CorrelatedGaussian(ResolvedGaussian):
             pull = own[np.ix_(hidden, ~hidden)] @ (mean[label] - fresh_mean)[~hidden]
             mean[label, hidden] = fresh_mean[hidden] - np.linalg.solve(own[np.ix_(hidden, hidden)], pull)
 
-    def _powers(self, posterior: Stack) -> Floats:
-        """The power of each diagonal entry of the precision's Cholesky factor in the unconstrained posterior.
+    def peak(self, moments: Moments, *, use_prior: bool) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+        if not use_prior:
+            count = moments.per_scatter(moments.count)[:, :, None]
+            covariance = np.where(count > 0, ratio(moments.scatter, count), np.eye(len(self.order)))
+            return moments.mean, *wishart.floored_inverse(covariance, VARIANCE_FLOOR)
+        location, _, dof, scatter = self.posterior(moments).values()
+        root = inverse_root(_reordered(scatter, self.order))
+        in_order = root.mT @ (self._powers(dof, len(location) // len(root))[:, :, None] * root)
+        return location, _reordered(in_order, np.argsort(self.order)), np.zeros(len(root), dtype=bool)
+
+    def log_prior(self, mean: Floats, precision: Floats) -> Floats:
+        prior, factor = self.prior, np.linalg.cholesky(_reordered(precision, self.order))
+        powers = self._powers(prior.strength, len(mean) // len(precision))
+        offsets = (mean - prior.mean).reshape(len(precision), len(mean) // len(precision), mean.shape[1])
+        squares = prior.strength * prior.covariance + prior.mean_strength * offsets.mT @ offsets
+        return np.log(np.einsum("gii->gi", factor)) @ powers - np.einsum("gij,gij->g", precision, squares) / 2
+
+    def draw_one(self, posterior: Stack, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        location, count, dof, scatter = posterior.values()
+        return wishart.draw(location, count, dof, inverse_root(scatter), rng)
+
+    def _powers(self, dof: Floats | float, n_means: int) -> Floats:
+        """The power of each diagonal entry of the precision's Cholesky factor on the unconstrained scale.
 
         The Wishart gives dof - 2, each mean's density 1, and the Jacobian d + 1, d, ..., 2.
         """
-        n_means = len(self.classes) if self.is_tied else 1
-        return posterior["dof"] - 2 + n_means + np.arange(len(self.order) + 1, 1, -1)
+        return dof - 2 + n_means + np.arange(len(self.order) + 1.0, 1, -1)
 
-    def _mode(self, posterior: Stack) -> Floats:
-        root = inverse_root(_reordered(posterior["scatter"], self.order))
-        return _reordered(root.mT @ (self._powers(posterior)[:, :, None] * root), np.argsort(self.order))
-
-    def _log_posterior(self, posterior: Stack, mean: Floats, precision: Floats) -> float:
-        factor = np.linalg.cholesky(_reordered(precision, self.order))
-        moments = Moments(posterior["count"], posterior["location"], posterior["scatter"])
-        log_volume = (self._powers(posterior) * np.log(np.einsum("gii->gi", factor))).sum()
-        return float(log_volume - wishart.squared_distances(moments, mean, precision) / 2)
-
-    def _most_likely(self, moments: Moments) -> tuple[Floats, NDArray[np.bool_]]:
-        count = moments.per_scatter(moments.count)[:, :, None]
-        covariance = np.where(count > 0, ratio(moments.scatter, count), np.eye(len(self.order)))
-        return wishart.floored_inverse(covariance, VARIANCE_FLOOR)
-
-    def _parameters(self, mean: Floats, precision: Floats) -> Stack:
+    def parameters(self, mean: Floats, precision: Floats) -> Stack:
         in_order = _reordered(precision, self.order)
         return {"mean": mean, "sorted_precision": in_order[:, 0] if self.is_tied else in_order}
 

@@ -15,7 +15,7 @@ from pplbayes.families.gaussian.prior import GaussianPrior, Prior
 from pplbayes.families.gaussian.resolved import ResolvedGaussian, family_name
 from pplbayes.families.gaussian.summary import SCATTER, summarise
 from pplbayes.families.gaussian.tuning import choose_prior, untuned_prior
-from pplbayes.kernels.blocks import serial_blas
+from pplbayes.kernels.blocks import Positions, serial_blas
 
 MOST_FEATURES = 2_000
 MOST_MATRIX_CELLS = 100_000_000
@@ -52,10 +52,15 @@ class Gaussian(Family):
 
     @serial_blas
     def resolve(self, data: Labelled, *, needs_prior: bool = True) -> ResolvedGaussian:
-        self._check(len(data.rows.columns), len(data.classes))
+        self.check_size(len(data.rows.columns), len(data.classes))
         summary = summarise(data, SCATTER[self.covariance])
         scaling = summary.scaling()
-        order = summary.order(scaling)
+        return self.resolve_scaled(data, scaling, summary.order(scaling), needs_prior=needs_prior)
+
+    def resolve_scaled(
+        self, data: Labelled, scaling: Scaling, order: Positions, *, needs_prior: bool
+    ) -> CorrelatedGaussian | IndependentGaussian:
+        """As ``resolve``, with the scales and the order of the features given."""
         settings = self.prior or GaussianPrior()
         is_tuned = np.zeros(len(Prior._fields), dtype=bool)
         if needs_prior and scaling.used.any():
@@ -76,7 +81,7 @@ class Gaussian(Family):
         classes: NDArray[Any],
         scaling: Scaling,
         state: dict[str, NDArray[Any]],
-    ) -> ResolvedGaussian:
+    ) -> CorrelatedGaussian | IndependentGaussian:
         prior = Prior._make(state[f"prior_{name}"][()] for name in Prior._fields)
         order, is_tuned = state["order"].astype(np.intp), state["is_tuned"].astype(bool)
         settings = self.prior or GaussianPrior()
@@ -86,7 +91,7 @@ class Gaussian(Family):
     def _type(self) -> type[CorrelatedGaussian | IndependentGaussian]:
         return IndependentGaussian if SCATTER[self.covariance] == "diagonal" else CorrelatedGaussian
 
-    def _check(self, n_features: int, n_classes: int) -> None:
+    def check_size(self, n_features: int, n_classes: int) -> None:
         if not isinstance(self.covariance, str) or self.covariance not in SCATTER:
             raise PplbayesError(f"covariance={self.covariance!r} is not one of {listing(SCATTER)}.")
         if not isinstance(self.prior, GaussianPrior | None):

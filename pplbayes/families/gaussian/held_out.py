@@ -26,6 +26,12 @@ class HeldOut(NamedTuple):
 
 
 def held_out(data: Labelled, scaling: Scaling, order: Positions, limit: int) -> HeldOut:
+    """A row that is all that its class has cannot tell one prior from another."""
+    pairs = distinct_rows(data, scaling, order, limit)
+    return pairs.take(np.flatnonzero(pairs.weights < data.counts[pairs.y] * (1 - 1e-9)))
+
+
+def distinct_rows(data: Labelled, scaling: Scaling, order: Positions, limit: int) -> HeldOut:
     """Up to about ``limit`` rows, picked by what they hold and not by their order, units or class names."""
     rows = np.arange(len(data))
     if len(data) > limit:
@@ -39,10 +45,7 @@ def held_out(data: Labelled, scaling: Scaling, order: Positions, limit: int) -> 
             if len(pairs.y) <= 2 * len(np.unique(tickets[rows[: 4 * limit]])):
                 break
     pairs = _merged(data, scaling, order, rows)
-    # A row that is empty, or all that its class has, cannot tell one prior from another.
-    useful = np.flatnonzero(
-        ~np.isnan(pairs.values).all(axis=1) & (pairs.weights < data.counts[pairs.y] * (1 - 1e-9))
-    )
+    useful = np.flatnonzero(~np.isnan(pairs.values).all(axis=1))
     if len(useful) > 2 * limit:
         useful = useful[:: len(useful) // limit]
     return pairs.take(useful)

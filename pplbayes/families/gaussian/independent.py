@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pplbayes.data.labelled import Labelled
 from pplbayes.data.table import Table
@@ -13,7 +14,6 @@ from pplbayes.families.base import Stack, Step
 from pplbayes.families.gaussian import models
 from pplbayes.families.gaussian.resolved import ResolvedGaussian, family_name
 from pplbayes.families.gaussian.summary import VARIANCE_FLOOR
-from pplbayes.findings import Finding
 from pplbayes.graph.definition import Definition
 from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Positions, spans
 from pplbayes.kernels.gaussian import diagonal_log_density, independent_t_log_density, radial, standardised
@@ -30,12 +30,12 @@ class IndependentGaussian(ResolvedGaussian):
         return self.covariance == "spherical"
 
     @property
-    def _prior_dof(self) -> float:
+    def prior_dof(self) -> float:
         return self.prior.strength * (max(len(self.order), 1) if self.is_spherical else 1)
 
     @property
     def definition(self) -> Definition:
-        function = partial(models.independent, self.prior, self._prior_dof, self.is_spherical)
+        function = partial(models.independent, self.prior, self.prior_dof, self.is_spherical)
         return Definition(family_name(self.covariance), function, False, self.features, self.labels)
 
     @property
@@ -49,20 +49,26 @@ class IndependentGaussian(ResolvedGaussian):
         yield self._optimum(moments, moments, use_prior=use_prior)
 
     def _optimum(self, moments: Moments, by_column: Moments, *, use_prior: bool) -> Step:
-        findings: tuple[Finding, ...] = ()
+        mean, precision, is_floored = self.peak(moments, use_prior=use_prior)
+        findings = () if use_prior else self._likelihood_findings(is_floored, by_column)
+        return Step(self.parameters(mean[None], precision[None]), 0.0, findings)
+
+    def peak(self, moments: Moments, *, use_prior: bool) -> tuple[Floats, Floats, NDArray[np.bool_]]:
         if use_prior:
-            posterior = self.posterior(moments)
-            # Each mean's density adds one to the power of the precision; the Jacobian cancels the Gamma's -1.
-            mean, count = posterior["location"], posterior["dof"] + self._pool(np.ones_like(moments.mean))
-            scatter = posterior["scatter"]
-            variance = scatter / count
-        else:
-            mean, count, scatter = moments.mean, self._pool(moments.count), self._pool(moments.scatter)
-            variance = np.where(count > 0, ratio(scatter, count), 1.0)
-            findings = self._likelihood_findings((variance < VARIANCE_FLOOR).any(axis=1), moments)
-            variance = np.maximum(variance, VARIANCE_FLOOR)
-        objective = -0.5 * (count * np.log(variance) + scatter / variance).sum()
-        return Step(self._parameters(mean[None], 1 / variance[None]), float(objective), findings)
+            mean, _, dof, scatter = self.posterior(moments).values()
+            return mean, self._doubled_power(dof, mean) / scatter, np.zeros(len(mean), dtype=bool)
+        count, scatter = self._pool(moments.count), self._pool(moments.scatter)
+        variance = np.where(count > 0, ratio(scatter, count), 1.0)
+        return moments.mean, 1 / np.maximum(variance, VARIANCE_FLOOR), (variance < VARIANCE_FLOOR).any(axis=1)
+
+    def log_prior(self, mean: Floats, precision: Floats) -> Floats:
+        prior, dof = self.prior, self.prior_dof
+        squares = dof * prior.covariance + prior.mean_strength * self._pool((mean - prior.mean) ** 2)
+        return (self._doubled_power(dof, mean) * np.log(precision) - precision * squares).sum(axis=1) / 2
+
+    def _doubled_power(self, dof: Floats | float, mean: Floats) -> Floats | float:
+        """Of the precision. Each mean's density adds one, and the Jacobian cancels the Gamma's -2."""
+        return dof + (mean.shape[1] if self.is_spherical else 1)
 
     def log_density(self, parameters: Stack, rows: Table) -> Floats:
         mean = parameters["mean"]
@@ -98,15 +104,17 @@ class IndependentGaussian(ResolvedGaussian):
         return scores.reshape(*location.shape[:2], len(rows)).mT
 
     def draw(self, hyperparameters: Stack, which: Positions, rng: np.random.Generator) -> Stack:
-        location, count, dof, scatter = (
-            hyperparameters[name][which] for name in ("location", "count", "dof", "scatter")
-        )
+        chosen = {name: values[which] for name, values in hyperparameters.items()}
+        return self.parameters(*self.draw_one(chosen, rng))
+
+    def draw_one(self, posterior: Stack, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        location, count, dof, scatter = (posterior[name] for name in ("location", "count", "dof", "scatter"))
         precision = np.maximum(rng.chisquare(dof), 1e-200) / scatter  # a tiny dof can give exactly 0
-        return self._parameters(rng.normal(location, (count * precision) ** -0.5), precision)
+        return rng.normal(location, (count * precision) ** -0.5), precision
 
     def log_predictive_left_out(self, hyperparameters: Stack, data: Labelled) -> Floats:
         scores = self.log_predictive(hyperparameters, data.rows)[0]
-        least = self._prior_dof * self.prior.covariance
+        least = self.prior_dof * self.prior.covariance
         for rows in spans(len(data), BLOCK_CELLS // len(self.columns)):
             values, y = data.rows.values[rows], data.y[rows]
             location, count, dof, scatter = (
@@ -122,15 +130,15 @@ class IndependentGaussian(ResolvedGaussian):
         return {
             "location": joined.mean,
             "count": joined.count,
-            "dof": self._prior_dof + self._pool(moments.count),
-            "scatter": self._prior_dof * self.prior.covariance + self._pool(joined.scatter),
+            "dof": self.prior_dof + self._pool(moments.count),
+            "scatter": self.prior_dof * self.prior.covariance + self._pool(joined.scatter),
         }
 
     def _pool(self, values: Floats) -> Floats:
         """Sum over the features that share a precision."""
         return values.sum(axis=-1, keepdims=True) if self.is_spherical else values
 
-    def _parameters(self, mean: Floats, precision: Floats) -> Stack:
+    def parameters(self, mean: Floats, precision: Floats) -> Stack:
         return {"mean": mean, "precision": precision[..., 0] if self.is_spherical else precision}
 
     def _variance(self, parameters: Stack) -> Floats:

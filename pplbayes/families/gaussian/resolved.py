@@ -121,6 +121,22 @@ class ResolvedGaussian(Resolved):
         """The hyperparameters given these moments, without the axis of sets."""
 
     @abstractmethod
+    def peak(self, moments: Moments, *, use_prior: bool) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+        """The best means and precisions for any number of groups, and which precisions met the floor."""
+
+    @abstractmethod
+    def log_prior(self, mean: Floats, precision: Floats) -> Floats:
+        """Of each precision with its means, on the unconstrained scale and up to a constant."""
+
+    @abstractmethod
+    def draw_one(self, posterior: Stack, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Means and precisions from the hyperparameters that ``posterior`` returned."""
+
+    @abstractmethod
+    def parameters(self, mean: Floats, precision: Floats) -> Stack:
+        """Sets of means and precisions as the PyMC model's free variables."""
+
+    @abstractmethod
     def _optimum(self, moments: Moments, by_column: Moments, *, use_prior: bool) -> Step:
         """The estimate in closed form."""
 
