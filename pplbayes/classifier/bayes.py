@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.base import clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -16,18 +17,26 @@ from pplbayes.data.seeds import as_seed
 from pplbayes.data.table import SparseTable, Table
 from pplbayes.decision import Joint, as_class_prior, as_loss
 from pplbayes.decision.evidence import weights_of_evidence
-from pplbayes.errors import DataError, PplbayesError, listing
+from pplbayes.errors import DataError, FitError, PplbayesError, listing
 from pplbayes.families.base import Family
 from pplbayes.families.columns import ResolvedColumns, default_family
 from pplbayes.findings import warn
 from pplbayes.inference import Inference, as_inference, factors, incremental, prediction
+from pplbayes.inference.calibration import applying
 from pplbayes.inference.fit import Fit
 from pplbayes.inference.fitting import fit_family
-from pplbayes.inference.loo import LeaveOneOut, leave_one_out
+from pplbayes.inference.loo import LeaveOneOut
 
 if TYPE_CHECKING:
     import pymc as pm
     import xarray as xr
+
+    from pplbayes.theory import Estimate, Problem
+
+_NO_CALIBRATED_BATCHES = (
+    "partial_fit cannot calibrate, which needs all the rows at once. Call fit on them, or set calibrate=False "
+    "and start again."
+)
 
 
 class BayesClassifier(JointClassifier):
@@ -48,6 +57,9 @@ class BayesClassifier(JointClassifier):
     loss
         Costs with the true class as the row and the action as the column: a DataFrame, an array, or
         ``{(true, action): cost}``.
+    calibrate
+        Repair the overconfidence of a wrong model: multiply the log densities by a weight, or under
+        ``pb.Columns`` one for each factor, fitted on held-out rows together with the smoothing.
     random_state
         The seed of everything random in the fit.
 
@@ -76,21 +88,27 @@ class BayesClassifier(JointClassifier):
         *,
         class_prior: Any = None,
         loss: Any = None,
+        calibrate: bool = False,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
         self.model = model
         self.inference = inference
         self.class_prior = class_prior
         self.loss = loss
+        self.calibrate = calibrate
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to rows ``X`` (NaN marks a missing cell) and labels ``y``. A weight of 3 counts a row three times."""
         method, data = as_inference(self.inference), as_labelled(as_table(X), y, sample_weight)
-        model = default_family(data.rows) if self.model is None else as_family(self.model)
+        model = default_family(data.rows) if self.model is None else clone(as_family(self.model))
         prior = None if self.class_prior is None else as_class_prior(self.class_prior, data.classes)
         loss = None if self.loss is None else as_loss(self.loss, data.classes)
-        fit = fit_family(model, data, method, as_seed(self.random_state), prior, loss)
+        if not isinstance(self.calibrate, bool | np.bool_):
+            raise PplbayesError(f"calibrate must be True or False, not {self.calibrate!r}.")
+        fit = fit_family(
+            model, data, method, as_seed(self.random_state), prior, loss, calibrate=self.calibrate
+        )
         self._adopt(fit, model, data.rows.named, _name_of(y))
         warn(self.diagnostics_)
         return self
@@ -101,6 +119,8 @@ class BayesClassifier(JointClassifier):
         The first batch, or an earlier ``fit``, fixes a prior that is tuned from the data. With the prior given,
         any batching ends at the one-shot result.
         """
+        if self.calibrate or (hasattr(self, "fit_") and self.fit_.calibration):
+            raise FitError(_NO_CALIBRATED_BATCHES)
         method = as_inference(self.inference)
         listed = None if classes is None else encode_labels(np.asarray(classes))[1]
         if hasattr(self, "fit_"):
@@ -112,7 +132,7 @@ class BayesClassifier(JointClassifier):
             )
         else:
             data = as_labelled(as_table(X), y, sample_weight, listed)
-            model = default_family(data.rows) if self.model is None else as_family(self.model)
+            model = default_family(data.rows) if self.model is None else clone(as_family(self.model))
             fit = incremental.first_batch(model, data, method, as_seed(self.random_state))
             self._adopt(fit, model, data.rows.named, _name_of(y))
         warn(self.diagnostics_)
@@ -126,7 +146,7 @@ class BayesClassifier(JointClassifier):
         rows, fixed = self._rows(X), self._fixed_prior(class_prior)
         with np.errstate(divide="ignore"):
             log_prior = np.log(self._prior(fixed))
-        log_density, flags = prediction.log_density(self.fit_, rows, log_prior, correct=correct)
+        log_density, flags = applying.log_density(self.fit_, rows, log_prior, correct=correct)
         if rows.unseen is not None:
             flags["unseen"] = flags.get("unseen", False) | rows.unseen
         index = X.index if isinstance(X, pd.DataFrame) else None
@@ -152,7 +172,9 @@ class BayesClassifier(JointClassifier):
         if not 0 < prob < 1:
             raise PplbayesError(f"prob must lie between 0 and 1, not {prob!r}.")
         fit = self._posterior("predict_interval")
-        return prediction.probability_interval(fit, self._rows(X), self._fixed_prior(), prob)
+        return prediction.probability_interval(
+            fit, self._rows(X), self._fixed_prior(), prob, applying.log_density_draws
+        )
 
     def score_samples(self, X: Any) -> NDArray[np.float64]:
         """log p(row) in the user's units, over the cells that are present. Low values mark rows unlike any class."""
@@ -176,7 +198,7 @@ class BayesClassifier(JointClassifier):
     def loo(self, X: Any, y: Any, sample_weight: Any = None) -> LeaveOneOut:
         """Each training row's density and class probabilities had it been left out: exact, or by PSIS."""
         fit = self._posterior("loo")
-        return leave_one_out(fit, self._labelled(X, y, sample_weight), self._fixed_prior())
+        return applying.leave_one_out(fit, self._labelled(X, y, sample_weight), self._fixed_prior())
 
     @property
     def params_(self) -> "xr.Dataset":
@@ -233,6 +255,20 @@ class BayesClassifier(JointClassifier):
         ]
         return to_pymc(dict(zip(part_names(self.fit_), parts, strict=True)))
 
+    def to_problem(self) -> "Problem":
+        """The fitted densities (plug-in or predictive, before any calibration) as a ``pb.Problem``."""
+        from pplbayes.theory import problem_of
+
+        check_is_fitted(self)
+        return problem_of(self.fit_, self._fixed_prior(), self.loss, named=self._named)
+
+    def bayes_error(self, draws: int = 200) -> "Estimate":
+        """The least error possible if the model holds. A posterior fit adds ``.draws`` and ``.interval()``."""
+        from pplbayes.theory import bayes_error_of
+
+        check_is_fitted(self)
+        return bayes_error_of(self.fit_, self._fixed_prior(), draws)
+
     def save(self, path: str | PathLike[str], include_data: bool = False) -> None:
         """Write the fit as netCDF, with no code in it, and no training rows unless ``include_data``."""
         from pplbayes import storage
@@ -286,7 +322,8 @@ class BayesClassifier(JointClassifier):
         if (rule := factors.linear_rule(self.fit_)) is None:
             raise AttributeError(
                 "This rule is not linear. Plug-in fits of pb.Bernoulli, pb.Multinomial, pb.Poisson and "
-                'pb.Gaussian("tied") are; explain() serves any model.'
+                'pb.Gaussian("tied") are, unless maximum likelihood made a weight infinite. '
+                "explain() serves any model."
             )
         with np.errstate(divide="ignore"):
             weights, intercepts = rule[0], rule[1] + np.log(self._prior(self._fixed_prior()))

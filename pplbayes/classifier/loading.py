@@ -26,6 +26,7 @@ def load(
         saved.inference,
         class_prior=saved.class_prior,
         loss=saved.loss,
+        calibrate=fit.calibration is not None,
         random_state=saved.random_state,
     )
     clf._adopt(fit, saved.model, saved.named, saved.label_name)

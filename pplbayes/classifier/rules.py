@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from pplbayes.decision import FLAGS, Joint
+from pplbayes.decision import FLAGS, Joint, normalise
 from pplbayes.decision.evidence import class_shares
 from pplbayes.findings import Finding, warn
 
@@ -26,7 +26,8 @@ class JointClassifier(ClassifierMixin, BaseEstimator, ABC):
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """P(class | row), of shape (row, class), with columns in ``classes_`` order."""
-        return self._joint_with_warnings(X).proba
+        joint = self._joint_with_warnings(X)
+        return normalise.proba(joint.log_density, joint.log_prior, overwrite=True)
 
     def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
         """log P(class | row), of shape (row, class)."""

@@ -10,8 +10,9 @@ from pplbayes.data.labelled import Labelled
 from pplbayes.data.table import Categories
 from pplbayes.errors import DataError
 from pplbayes.families.base import Resolved, Stack
-from pplbayes.families.columns import ResolvedColumns
+from pplbayes.families.columns import ResolvedColumns, product
 from pplbayes.findings import Finding
+from pplbayes.inference.calibration.record import Calibration
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Fit(Outcome):
 
     The one exception is ``needs_data``: averaging over the draws was found unreliable, and the correction
     evaluates the posterior density, which takes the ``training`` rows. A product of families has an empty
-    stack, and a fit for each of its ``parts``.
+    stack, and a fit for each of its ``parts``. A ``calibration`` belongs to the whole, and changes no parameter.
     """
 
     family: Resolved
@@ -64,6 +65,7 @@ class Fit(Outcome):
     needs_data: bool = False
     training: Labelled | None = None
     parts: tuple["Fit", ...] = ()
+    calibration: Calibration | None = None
 
     @property
     def leaves(self) -> list[tuple[NDArray[np.intp], "Fit"]]:
@@ -71,6 +73,19 @@ class Fit(Outcome):
         if isinstance(self.family, ResolvedColumns):
             return [(part.positions, leaf) for part, leaf in zip(self.family.parts, self.parts, strict=True)]
         return [(np.arange(len(self.family.columns)), self)]
+
+    def with_leaves(self, leaves: list["Fit"]) -> "Fit":
+        """The same product of other parts, with their findings; or the one leaf."""
+        if not isinstance(self.family, ResolvedColumns):
+            return leaves[0]
+        whole = self.family
+        parts = [part._replace(family=leaf.family) for part, leaf in zip(whole.parts, leaves, strict=True)]
+        return replace(
+            self,
+            family=product(whole.columns, whole.classes, parts, whole.choices),
+            parts=tuple(leaves),
+            findings=(*whole.choices, *(finding for leaf in leaves for finding in leaf.findings)),
+        )
 
     def with_training(self, data: Labelled) -> "Fit":
         """The same fit, with its own copy of the training rows wherever a correction needs them."""
@@ -96,7 +111,7 @@ class Fit(Outcome):
         return self.counts + (self.method == "posterior")
 
     def check_trained_on(self, data: Labelled) -> None:
-        if data.digest != self.digest:
+        if any(data.select(positions).digest != leaf.digest for positions, leaf in self.leaves):
             raise DataError(
                 "These are not the rows that the model was fitted on. "
                 "Give the same rows, labels and weights, in the same order."

@@ -7,12 +7,14 @@ from numpy.typing import NDArray
 
 from pplbayes.data.labelled import Labelled
 from pplbayes.data.suspects import row_counters
+from pplbayes.data.table import Table
 from pplbayes.decision import Loss, as_loss
 from pplbayes.errors import listing
 from pplbayes.families.base import Accumulates, Conjugate, Estimates, Family, Resolved
 from pplbayes.families.columns import ResolvedColumns
 from pplbayes.findings import Finding
 from pplbayes.inference import shortcuts
+from pplbayes.inference.calibration.tuning import calibrated
 from pplbayes.inference.fit import Fit, Outcome, worst_convergence
 from pplbayes.inference.methods import ML, Discriminative, Inference, Posterior, PosteriorMode
 
@@ -24,30 +26,31 @@ def fit_family(
     seed: int,
     class_prior: NDArray[np.float64] | None = None,
     loss: Loss | None = None,
+    *,
+    calibrate: bool = False,
 ) -> Fit:
     """Only discriminative training reads the class prior and the loss."""
-    family = resolve(model, data, method)
-    if isinstance(method, Discriminative):
+
+    def fit_to(family: Resolved, rows: Labelled) -> Fit:
+        if not isinstance(method, Discriminative):
+            return fit_resolved(family, rows, method, seed)
         from pplbayes.inference.discriminative import train
 
-        start = fit_resolved(family, data, PosteriorMode(), seed)
-        fit = train(start, data, method, class_prior, loss or as_loss(None, data.classes))
-    else:
-        fit = fit_resolved(family, data, method, seed)
-    if data.rows.named and (
-        counters := [
-            name for name in row_counters(data.rows) if family.scaling.used[data.rows.columns.index(name)]
-        ]
-    ):
-        message = f"The column {listing(counters)} looks like a row number, yet is modelled as a feature."
-        fit = replace(
-            fit,
-            findings=(
-                *fit.findings,
-                Finding("row number", "warning", message, "Drop it unless it is a measurement."),
-            ),
-        )
-    return fit
+        start = fit_resolved(family, rows, PosteriorMode(), seed)
+        return train(start, rows, method, class_prior, loss or as_loss(None, rows.classes))
+
+    fit = fit_to(resolve(model, data, method), data)
+    if calibrate:
+        fit = calibrated(fit, data, fit_to)
+    return replace(fit, findings=(*fit.findings, *counter_findings(data.rows, fit.family.scaling.used)))
+
+
+def counter_findings(rows: Table, used: NDArray[np.bool_]) -> list[Finding]:
+    counters = [name for name in row_counters(rows) if used[rows.columns.index(name)]] if rows.named else []
+    message = f"The column {listing(counters)} looks like a row number, yet is modelled as a feature."
+    return (
+        [Finding("row number", "warning", message, "Drop it unless it is a measurement.")] if counters else []
+    )
 
 
 def resolve(model: Family, data: Labelled, method: Inference) -> Resolved:
@@ -75,15 +78,14 @@ def fit_resolved(family: Resolved, data: Labelled, method: ML | PosteriorMode | 
 
 
 def assemble(family: Resolved, outcome: Outcome, data: Labelled, method: Inference, seed: int) -> Fit:
+    """Only a posterior's own parts are ever shown their rows again, so only they get a digest."""
     chains, draws = (method.chains, method.draws) if isinstance(method, Posterior) else (1, 1)
     return Fit(
         **vars(replace(outcome, findings=(*family.findings(), *outcome.findings))),
         family=family,
         method=method.name,
         counts=data.counts,
-        digest=data.digest
-        if isinstance(method, Posterior)
-        else "",  # only a posterior is shown its rows again
+        digest=data.digest if isinstance(method, Posterior) and outcome.stack else "",
         seed=seed,
         categories=data.rows.categories,
         chains=chains,
@@ -100,7 +102,8 @@ def combine(family: ResolvedColumns, leaves: list[Fit], data: Labelled, method: 
         convergence=worst_convergence([leaf.convergence for leaf in leaves]),
     )
     fit = assemble(family, outcome, data, method, seed)
-    return replace(fit, parts=tuple(leaves), needs_data=any(leaf.needs_data for leaf in leaves))
+    needs_data = any(leaf.needs_data for leaf in leaves)
+    return replace(fit, parts=tuple(leaves), needs_data=needs_data, categories=family.categories(data.rows))
 
 
 def _follow_route(

@@ -38,7 +38,7 @@ def next_batch(fit: Fit, data: Labelled, method: Inference) -> Fit:
             method,
             fit.seed,
         )
-    return replace(grown, counts=fit.counts + data.counts, digest="")
+    return replace(grown, counts=fit.counts + data.counts, digest="")  # no one batch is its training set
 
 
 def _begin(family: Resolved, data: Labelled, method: Inference, seed: int) -> Fit:
@@ -64,8 +64,9 @@ def _conclude(family: Resolved, statistics: Stack, data: Labelled, method: Infer
 def _accumulating(family: Resolved, statistics: Stack | None) -> Accumulates:
     if not isinstance(family, Accumulates) or statistics is None:
         raise FitError(
-            "partial_fit needs sufficient statistics, and this model has none for these rows. The discrete families "
-            "have them; so does pb.Gaussian, but with missing cells only if diagonal or spherical. "
+            "partial_fit needs sufficient statistics, and this model has none for these rows. The discrete families, "
+            "pb.Gamma, pb.Uniform and pb.LogNormal have them; so does pb.Gaussian, "
+            "but with missing cells only if diagonal or spherical. "
             "Call fit on all the rows instead."
         )
     return family

@@ -15,6 +15,7 @@ from pplbayes.families import catalogue
 from pplbayes.families.base import Family, Resolved
 from pplbayes.families.columns import Part, ResolvedColumns, product
 from pplbayes.findings import Finding
+from pplbayes.inference.calibration.record import Calibration
 from pplbayes.inference.fit import Convergence, Fit
 from pplbayes.storage import netcdf
 
@@ -31,6 +32,7 @@ def write_fit(group: h5netcdf.Group, fit: Fit, model: Family, include_data: bool
         "findings": [asdict(finding) for finding in fit.findings],
         "convergence": fit.convergence and asdict(fit.convergence),
         "unidentified": fit.unidentified,
+        "calibration": fit.calibration and asdict(fit.calibration),
     }
     netcdf.write_arrays(group, {"counts": fit.counts, "term_blocks": fit.term_blocks})
     if isinstance(family, ResolvedColumns):
@@ -93,8 +95,13 @@ def read_fit(group: h5netcdf.Group, classes: NDArray[Any], given: catalogue.Give
         findings=findings,
         convergence=header["convergence"] and Convergence(**header["convergence"]),
         unidentified=tuple(header["unidentified"]),
+        calibration=header["calibration"] and _calibration(**header["calibration"]),
         training=Labelled(Table(rows["x"], columns, True, categories), rows["y"], rows["weights"], classes)
         if rows
         else None,
     )
     return fit, model
+
+
+def _calibration(factors: list[str], weights: list[float], factor_of: list[int], **rest: Any) -> Calibration:
+    return Calibration(tuple(factors), np.array(weights), np.array(factor_of), **rest)

@@ -41,6 +41,7 @@ def write(path: str | PathLike[str], saved: Saved, include_data: bool) -> None:
         "label_type": fit.family.classes.dtype.str,
         "label_name": saved.label_name,
         "named": saved.named,
+        "calibrated": fit.calibration is not None,
         "needs_data": fit.needs_data,
         "has_data": fit.needs_data and include_data,
         "inference": asdict(saved.inference),

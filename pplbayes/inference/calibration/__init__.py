@@ -1,0 +1,1 @@
+"""Repair the confidence of a wrong model: P(class | row) ∝ P(class) Π p(row[factor] | class) ** weight[factor]."""
