@@ -1,5 +1,6 @@
 """Gaussian mixtures against scikit-learn, SciPy and enumeration, and on awkward data."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -13,6 +14,11 @@ from sklearn import mixture
 from sklearn.datasets import load_iris
 
 import pplbayes as pb
+from pplbayes.data.intake import as_table
+from pplbayes.data.labelled import as_labelled
+from pplbayes.families.derived import derive
+from pplbayes.inference.fitting import fit_resolved
+from pplbayes.kernels import memberships
 from pplbayes.kernels.racing import Runs, race
 from pplbayes.testing import check_family
 
@@ -204,15 +210,29 @@ def test_saving_and_sampling(covariance, inference, tmp_path):
 
 
 @each_covariance
-@pytest.mark.parametrize("inference", ["ml", "mode", pytest.param("posterior", marks=pytest.mark.slow)])
-def test_awkward_tables(covariance, inference):
+@pytest.mark.parametrize(
+    "method",
+    [
+        pb.ML(max_iter=5),
+        pb.PosteriorMode(max_iter=5),
+        pytest.param(pb.Posterior(draws=20, chains=2), marks=pytest.mark.slow),
+    ],
+)
+def test_awkward_tables(covariance, method):
     X, y = clumps(rows=8)
     X = np.vstack([np.c_[X, np.ones(32)], [1, 2, 1], [np.nan] * 3])
     X[:16, 1], y = np.nan, np.r_[y, 2, 3]
-    method = pb.Posterior(draws=20, chains=2) if inference == "posterior" else inference
     for table in (X, np.ones_like(X)):
         clf = pb.BayesClassifier(pb.GaussianMixture(2, covariance), method).fit(table, y)
         assert np.isfinite(clf.predict_proba(np.vstack([X, [1e200, 0, 0]]))).all()
+
+
+@pytest.mark.parametrize(("size", "share"), [(3, 1.0), (14, 1.0), (14, 0.1), (130, 1.0)])
+def test_weighted_moments_of_components(size, share):
+    rng = np.random.default_rng(0)
+    X, counts = rng.normal(size=(1500, size)), rng.random((3, 1500)) * (rng.random((3, 1500)) < share)
+    moments = memberships.full_moments(np.c_[X, np.ones(1500)], counts, 3)
+    assert_allclose(moments.scatter, [np.cov(X.T, aweights=w, ddof=0) * w.sum() for w in counts], atol=1e-9)
 
 
 def test_many_rows_are_fitted_in_blocks():
@@ -229,7 +249,25 @@ def test_a_bad_number_of_components_is_refused(size):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("covariance", "sizes"), [("full", (2, 2)), ("diagonal", (2, 1))])
-def test_the_shortcuts_are_those_of_the_pymc_model(covariance, sizes):
-    ran = check_family(pb.GaussianMixture(covariance=covariance), *clumps(sizes, rows=20))
+@each_covariance
+@pytest.mark.parametrize("sizes", [(1, 1), (2, 2), (2, 1)])
+def test_the_mode_and_density_are_those_of_the_pymc_model(covariance, sizes):
+    X, y = clumps(sizes, rows=15, gap=5.0)
+    data = as_labelled(as_table(X), y)
+    family = replace(pb.GaussianMixture(2, covariance).resolve(data), sizes=np.array(sizes))
+    stack, graph = fit_resolved(family, data, pb.PosteriorMode(), 0).stack, derive(family)
+    assert_allclose(graph.log_density(stack, data.rows), family.log_density(stack, data.rows), atol=1e-8)
+    rng = np.random.default_rng(0)
+    if sizes[0] == sizes[1]:  # spare places only repeat a component, and are at no peak
+        for group, objective in enumerate(graph.objectives(data)):
+            theta = objective.unconstrain(graph.of_group(stack, group))[0]
+            assert_allclose(objective(theta)[1], 0, atol=0.01)
+    drawn = graph.simulate(stack, np.zeros(2000, int), np.zeros(2000, int), rng).values
+    assert_allclose(drawn.mean(axis=0), X[y == 0].mean(axis=0), atol=0.4)
+
+
+@pytest.mark.slow
+def test_the_shortcuts_pass_the_family_checks():
+    X, y = clumps(rows=15)
+    ran = check_family(pb.GaussianMixture(2, "diagonal"), X, y)
     assert {"density shortcut", "optima", "posterior", "predictive"} <= set(ran)

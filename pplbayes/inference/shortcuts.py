@@ -11,6 +11,7 @@ from pplbayes.findings import Finding
 from pplbayes.inference.convergence import judge_chains
 from pplbayes.inference.fit import Outcome, join_stacks, stack_size, take_sets
 from pplbayes.inference.methods import ML, Posterior, PosteriorMode
+from pplbayes.kernels.blocks import BLOCK_CELLS, map_blocks
 from pplbayes.kernels.racing import Runs, race
 from pplbayes.progress import track
 
@@ -30,8 +31,7 @@ def point_estimate(
 ) -> Outcome:
     use_prior, tolerance = method.name == "mode", _EM_TOLERANCE
     if isinstance(family, Restarts):
-        runs = family.runs(data, _seed(rng), use_prior=use_prior)
-        family = family.started_at([_rivals(race(part), 1) for part in runs])
+        family = family.started_at(_best_starts(family, data, rng, 1, use_prior=use_prior))
         tolerance = min(_RIDGE_TOLERANCE_PER_ROW * data.counts.sum(), _MOST_RIDGE_TOLERANCE)
     steps = family.estimate(data, use_prior=use_prior)
     last, route = next(steps), "closed form"
@@ -52,13 +52,14 @@ def point_estimate(
 
 def posterior(family: Conjugate, data: Labelled, method: Posterior, rng: np.random.Generator) -> Outcome:
     if isinstance(family, Restarts):
-        peaks = [_rivals(race(runs), method.chains) for runs in family.runs(data, _seed(rng), use_prior=True)]
+        peaks = _best_starts(family, data, rng, method.chains, use_prior=True)
         sweeps = family.started_at(peaks).update(data, rng)
     else:
         sweeps = family.update(data, rng)
     opening = list(islice(sweeps, 2))
     if len(opening) == 1:
-        return Outcome("closed form", take_sets(opening[0], slice(1)), conjugate=True)
+        exact = {name: values[:1] for name, values in opening[0].items() if name != LABEL_FREE}
+        return Outcome("closed form", exact, conjugate=True)
     sweeps = chain(opening, sweeps)
     if (n_running := stack_size(opening[0])) < method.chains:
         others = [family.update(data, own) for own in rng.spawn(method.chains - n_running)]
@@ -70,13 +71,18 @@ def posterior(family: Conjugate, data: Labelled, method: Posterior, rng: np.rand
     for thinning in _SWEEPS_PER_SET:
         stack, watched = _run(sweeps, n_sets, int(np.clip(affordable, 1, n_sets)), thinning)
         convergence, findings = judge_chains({judged: watched}, "Raise draws in pb.Posterior().")
-        if not findings:
+        # Draws that are already nearly independent gain nothing from thinning.
+        if not findings or convergence.min_ess > watched[..., 0].size / 2:
             break
     return Outcome("Gibbs", stack, conjugate=True, findings=findings, convergence=convergence)
 
 
-def _seed(rng: np.random.Generator) -> int:
-    return int(rng.integers(2**63))
+def _best_starts(
+    family: Restarts, data: Labelled, rng: np.random.Generator, count: int, *, use_prior: bool
+) -> list[Stack]:
+    parts = family.runs(data, int(rng.integers(2**63)), use_prior=use_prior)
+    is_large = len(data) * len(data.rows.columns) > BLOCK_CELLS  # else threads only wait for each other
+    return [_rivals(runs, count) for runs in (map_blocks(race, parts) if is_large else map(race, parts))]
 
 
 def _rivals(runs: Runs, count: int) -> Stack:

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from pplbayes.kernels.blocks import Floats
+from pplbayes.kernels.blocks import Floats, spans
 from pplbayes.kernels.moments import Moments, ratio
 
 NEGLIGIBLE = 1e-17
 """A share of a row below which it changes no sum."""
 
 _LEAST_LOG_SHARE = -80.0  # exp is slow near underflow, and so is arithmetic on its results
-_LONG_PRODUCT = 100_000  # multiplications, from which a component is worth a call of its own
+_LONG_PRODUCT = 100_000  # multiplications, from which it pays to skip needless ones
+_WIDE, _SPARSE = 128, 0.2
+_STRETCH, _BAND = 1024, 4
 
 
 def to_shares(scores: Floats) -> Floats:
@@ -28,7 +30,7 @@ def expected_counts(shares: Floats, weights: Floats) -> Floats:
 
 def drawn_counts(shares: Floats, weights: Floats, rng: np.random.Generator) -> Floats:
     """Send each of a row's ``weight`` copies to a component of its own drawing, a last fraction likewise."""
-    copies = np.ceil(weights) - 1
+    copies = np.maximum(np.ceil(weights) - 1, 0.0)
     ends = np.cumsum(shares[:, :-1], axis=1)
     chosen = (ends < rng.random((len(shares), 1, len(weights)))).sum(axis=1, keepdims=True)
     counts = (chosen == np.arange(shares.shape[1])[:, None]) * (weights - copies)
@@ -61,16 +63,28 @@ def diagonal_moments(values: Floats, counts: Floats) -> Moments:
 
 
 def _products(rows: Floats, counts: Floats) -> Floats:
+    """Each component's weighted sum of row rowᵀ."""
     size = rows.shape[1]
-    if rows.size * size < _LONG_PRODUCT:
-        return ((counts[:, None] * rows.T.copy()).reshape(-1, len(rows)) @ rows).reshape(-1, size, size)
-    products = np.empty((len(counts), size, size))
-    for own, out in zip(counts, products, strict=True):
-        members = np.flatnonzero(own)
-        block = rows.take(members, axis=0)
-        block *= np.sqrt(own[members])[:, None]
-        np.dot(block.T, block, out=out)
-    return products
+    is_long = rows.size * size > _LONG_PRODUCT
+    if is_long and (size > _WIDE or np.count_nonzero(counts) < _SPARSE * counts.size):
+        return np.array([_product_of_members(rows, own) for own in counts])
+    # All components at once, in bands of one triangle: BLAS's symmetric product is slow on narrow rows.
+    products = np.zeros((size, len(counts), size))
+    for some in spans(len(rows), _STRETCH):
+        columns, weights = rows[some].T.copy(), counts[:, some]
+        for band in spans(size, _BAND if is_long else size):
+            weighted = (columns[band, None] * weights).reshape(-1, columns.shape[1])
+            part = np.dot(columns[: band.stop], weighted.T).reshape(band.stop, -1, len(counts))
+            products[: band.stop, :, band] += part.mT
+    products = products.swapaxes(0, 1)
+    return np.where(np.tri(size, dtype=bool), products.mT, products)
+
+
+def _product_of_members(rows: Floats, counts: Floats) -> Floats:
+    members = np.flatnonzero(counts)
+    block = rows.take(members, axis=0)
+    block *= np.sqrt(counts[members])[:, None]
+    return np.dot(block.T, block)
 
 
 def _centred(count: Floats, first: Floats, second: Floats) -> Moments:

@@ -15,12 +15,14 @@ def equal(gaussian: ResolvedGaussian, n_components: int, x: Any) -> None:
     """One class, when all have as many components."""
     import pymc as pm
 
-    mean, covariance = _components(gaussian, np.ones(n_components, dtype=bool), ("component",))
-    if n_components == 1:
-        pm.MvNormal("x", mean[0], cov=covariance[0], observed=x)
-        return
-    weights = pm.Dirichlet("weights", np.full(n_components, CONCENTRATION), dims="component")
-    pm.Mixture("x", weights, pm.MvNormal.dist(mean, cov=covariance), observed=x)
+    mean, spread = _components(gaussian, np.ones(n_components, dtype=bool), ("component",))
+    if n_components > 1:
+        weights = pm.Dirichlet("weights", np.full(n_components, CONCENTRATION), dims="component")
+        pm.Mixture("x", weights, _normals(gaussian, mean, spread), observed=x)
+    elif isinstance(gaussian, IndependentGaussian):
+        pm.Normal("x", mean[0], spread[0], observed=x)
+    else:
+        pm.MvNormal("x", mean[0], cov=spread[0], observed=x)
 
 
 def unequal(gaussian: ResolvedGaussian, sizes: Positions, x: Any, y: Any) -> None:
@@ -32,18 +34,36 @@ def unequal(gaussian: ResolvedGaussian, sizes: Positions, x: Any, y: Any) -> Non
     import pytensor.tensor as pt
 
     is_active, dims = np.arange(sizes.max()) < sizes[:, None], ("label", "component")
-    mean, covariance = _components(gaussian, is_active, dims)
+    mean, spread = _components(gaussian, is_active, dims)
     weights = pm.Dirichlet("weights", np.full(is_active.shape, CONCENTRATION), dims=dims)
     shares = weights / (weights * is_active).sum(axis=1, keepdims=True)
     label, component = np.nonzero(is_active)
     matrix = np.zeros_like(component) if gaussian.covariance == "tied" else component
     of_row = pt.where(pt.eq(y[:, None], label), shares[label, component], 0.0)
-    components = pm.MvNormal.dist(mean[label, component], cov=covariance[label, matrix])
-    pm.Mixture("x", of_row, components, observed=x)
+    pm.Mixture("x", of_row, _normals(gaussian, mean[label, component], spread[label, matrix]), observed=x)
+
+
+def _normals(gaussian: ResolvedGaussian, mean: Any, spread: Any) -> Any:
+    """A batch of distributions over whole rows, so that all of a row's cells come from one component."""
+    import pymc as pm
+
+    if not isinstance(gaussian, IndependentGaussian):
+        return pm.MvNormal.dist(mean, cov=spread)
+    return pm.CustomDist.dist(mean, spread, logp=_row_logp, random=_random_rows, signature="(d),(d)->(d)")
+
+
+def _row_logp(value: Any, mean: Any, sigma: Any) -> Any:
+    import pymc as pm
+
+    return pm.logp(pm.Normal.dist(mean, sigma), value).sum(axis=-1)
+
+
+def _random_rows(mean: Any, sigma: Any, rng: np.random.Generator, size: Any = None) -> Any:
+    return rng.normal(mean, sigma, None if size is None else (*size, mean.shape[-1]))
 
 
 def _components(gaussian: ResolvedGaussian, is_active: np.ndarray, dims: tuple[str, ...]) -> tuple[Any, Any]:
-    """Means (..., component, feature) and covariances (..., component or 1, feature, feature)."""
+    """Means (..., component, feature), and as many deviations or (..., component or 1) covariances."""
     import pymc as pm
     import pytensor.tensor as pt
 
@@ -55,7 +75,7 @@ def _components(gaussian: ResolvedGaussian, is_active: np.ndarray, dims: tuple[s
         precision = gamma_precision(prior, gaussian.prior_dof, gaussian.is_spherical, dims)
         precision = precision[..., None] if gaussian.is_spherical else precision
         mean = pm.Normal("mean", center, (mean_strength * precision) ** -0.5, dims=(*dims, "feature"))
-        return mean, identity / precision[..., None]
+        return mean, precision**-0.5 * np.ones(len(identity))
     if gaussian.covariance == "tied":
         covariance = wishart_covariance(prior, gaussian.order, is_active.shape[:-1])[..., None, :, :]
         # A spare mean must not pull on the matrix that the others share.

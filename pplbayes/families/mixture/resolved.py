@@ -107,13 +107,7 @@ class ResolvedMixture(Resolved):
             yield Step(self._join(sets), objective, self._collapse_findings(is_floored))
 
     def update(self, data: Labelled, rng: np.random.Generator) -> Iterator[Stack]:
-        seed = rng.integers(2**63)  # a class's stream does not depend on its name or place
-
-        def sweeps(gaussian: Components, rows: ClassRows, state: Stack) -> Iterator[Stack]:
-            own = np.random.default_rng([seed, len(rows.weights)])
-            return updates.sweeps(gaussian, rows, state, own)
-
-        for sets in self._each_class(data, sweeps):
+        for sets in self._each_class(data, partial(updates.sweeps, rng=rng)):
             label_free = np.hstack([own[LABEL_FREE] for own in sets])
             joined = self._join([{k: v for k, v in own.items() if k != LABEL_FREE} for own in sets])
             yield joined | {LABEL_FREE: label_free}
@@ -170,7 +164,6 @@ class ResolvedMixture(Resolved):
         return layout.join_classes(sets, self.sizes, self._is_tied)
 
     def _by_class(self, stack: Stack) -> Iterator[tuple[Components, Stack, Floats]]:
-        stack = {name: values for name, values in stack.items() if name != LABEL_FREE}
         for label, size in enumerate(self.sizes.tolist()):
             components = replace(self.gaussian, classes=np.arange(size))
             yield components, *layout.of_class(stack, label, size, self._is_tied)
@@ -188,7 +181,11 @@ class ResolvedMixture(Resolved):
         by_class, n_exact = [], 0
         for label, start in enumerate(starts):
             members = np.flatnonzero(data.y == label)
-            values = self.scaling.apply(take_rows(data.rows.values, members))
+            columns, center, scale = self.gaussian.units
+            values = take_rows(data.rows.values, members)
+            values = values if self.scaling.used.all() else values.take(columns, axis=1)
+            values -= center
+            values /= scale
             rows = ClassRows(values, data.weights[members], self.gaussian.covariance)
             own = steps(self.gaussian, rows, start)
             is_exact = self.sizes[label] == 1 and not rows.hides_cells

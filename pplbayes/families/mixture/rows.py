@@ -81,7 +81,7 @@ class ClassRows:
         self.is_seen = ~missing.all(axis=0)
         self.positions = np.argsort(n_missing > 0, kind="stable")
         self.positions = self.positions[n_missing[self.positions] < self.size]
-        self.weights, self._n_complete = weights[self.positions], np.count_nonzero(n_missing == 0)
+        self.weights, self._n_complete = weights[self.positions], int((n_missing == 0).sum())
         self._rows = np.ones((len(self.positions), self.size + 1))
         self._rows[:, :-1] = values if self._n_complete == len(values) else values[self.positions]
         self.hides_cells = SCATTER[covariance] != "diagonal" and self._n_complete < len(self.positions)

@@ -72,7 +72,7 @@ def _scored_runs(
     pilot: ResolvedGaussian, values: Floats, weights: Floats, sizes: Positions
 ) -> Iterator[Runs]:
     """EM's runs, scored by -BIC / 2. A component with too few distinct rows counts as collapsed too."""
-    n_starts = affordable_starts(pilot, len(values), sizes.max() * len(sizes))
+    n_starts = affordable_starts(pilot, len(values), int(sizes.max()) * len(sizes))
     starts = np.where(sizes > 1, min(n_starts, _STARTS_A_SIZE) if len(sizes) > 1 else n_starts, 1)
     sizes, styles = np.repeat(sizes, starts), np.concatenate([np.arange(count) for count in starts])
     penalty = _free_numbers(pilot.covariance, values.shape[1], sizes) / 2 * np.log(max(weights.sum(), 3.0))

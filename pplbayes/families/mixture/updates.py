@@ -59,6 +59,8 @@ def climbs_from_partitions(
 ) -> Iterator[Climb]:
     """EM from a partition for each run. A run with fewer components than others has spares of no weight."""
     is_correlated = isinstance(gaussian, CorrelatedGaussian)
+    if not len(values):  # every row of the class is empty
+        values, weights = np.zeros((1, values.shape[1])), np.zeros(1)
     mean, variance = column_spread(values, weights)
     variance = np.where(variance > VARIANCE_FLOOR**2, variance, 1.0)
     groups = np.zeros((len(sizes), len(values)), dtype=np.intp)
