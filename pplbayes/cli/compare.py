@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -21,6 +21,7 @@ _FOLDS = 5
 
 
 def compare(
+    context: typer.Context,
     data: options.Data,
     label: options.Label,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The HTML report to write.")],
@@ -80,16 +81,7 @@ def compare(
         raise PplbayesError("Give --test or --cv, not both: a test file takes the place of the folds.")
     if jobs == 0:
         raise PplbayesError("--jobs must be 1 or more, or -1 for every core.")
-    tuning: dict[str, Any] = {
-        "sampler": sampler,
-        "draws": draws,
-        "chains": chains,
-        "tune": tune,
-        "target_accept": target_accept,
-        "objective": objective,
-        "prior_weight": prior_weight,
-        "max_iter": max_iter,
-    }
+    tuning = {name: context.params[name] for name in options.OF_INFERENCE}
     models.refuse_for_auto(specs, inference=inference, calibrate=calibrate, **tuning)
     methods = models.inference_methods(inference or ["ml", "mode", "posterior"], **tuning)
     form = inputs.file_format(encoding, separator, decimal, category_case)

@@ -12,6 +12,7 @@ from pplbayes.cli.paths import check_output
 
 
 def fit(
+    context: typer.Context,
     data: options.Data,
     label: options.Label,
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where to save the model, such as model.nc.")],
@@ -61,16 +62,7 @@ def fit(
     specs = [model] if model else []
     own_files = models.model_files(specs, column)
     check_output(out, [data, loss, *map(models.model_file, own_files)])
-    tuning: dict[str, Any] = {
-        "sampler": sampler,
-        "draws": draws,
-        "chains": chains,
-        "tune": tune,
-        "target_accept": target_accept,
-        "objective": objective,
-        "prior_weight": prior_weight,
-        "max_iter": max_iter,
-    }
+    tuning = {name: context.params[name] for name in options.OF_INFERENCE}
     models.refuse_for_auto(specs, inference=inference, calibrate=calibrate, **tuning)
     [method] = models.inference_methods([inference or "posterior"], **tuning)
     form = inputs.file_format(encoding, separator, decimal, category_case)

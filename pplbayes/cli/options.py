@@ -33,6 +33,16 @@ Column = Annotated[
     ),
 ]
 
+OF_INFERENCE = (
+    "sampler",
+    "draws",
+    "chains",
+    "tune",
+    "target_accept",
+    "objective",
+    "prior_weight",
+    "max_iter",
+)
 Sampler = Annotated[
     Literal["auto", "nuts", "laplace", "advi"] | None,
     option(MODEL, "auto (exact if possible, otherwise NUTS), nuts, laplace or advi.", metavar="NAME"),
