@@ -1,4 +1,4 @@
-"""Score the default Gaussian on few rows against the best of scikit-learn's generative classifiers.
+"""Score our defaults on few rows against the best of scikit-learn's generative classifiers.
 
 Train on 10, then 30, random rows a class (at most 60% of it) and test on up to 500 of the rest, for 5 seeds.
 The score is the geometric mean, over data sets and sizes, of our log loss over the best peer's.
@@ -8,6 +8,7 @@ python -m benchmarks.small_data [--data FOLDER]
 
 import argparse
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +19,9 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticD
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from benchmarks.timing import print_table
 
 import pplbayes as pb
+from benchmarks.timing import print_table, seconds
 
 BUNDLED = {
     "iris": datasets.load_iris,
@@ -33,6 +34,11 @@ PEERS = {
     "GaussianNB": GaussianNB(),
     "LDA": LinearDiscriminantAnalysis(solver="lsqr", shrinkage="auto"),
     "QDA": QuadraticDiscriminantAnalysis(solver="eigen", shrinkage="auto"),
+}
+OURS = {
+    "default": pb.BayesClassifier(),
+    "calibrated": pb.BayesClassifier(calibrate=True),
+    "auto": pb.AutoClassifier(),
 }
 # Test rows that maximum likelihood gets wrong on the customary splits.
 KNOWN_ERRORS = {
@@ -50,40 +56,49 @@ def read(path):
     return X, np.unique(frame["label"], return_inverse=True)[1], np.asarray(frame.get("split") == "train")
 
 
-def mean_log_loss(estimator, X, y, size):
-    losses = []
+def scores(estimator, X, y, size):
+    """The mean log loss and error over the seeds, and the longest fit in seconds."""
+    losses, errors, times = [], [], []
     for seed in range(5):
         rng = np.random.default_rng(seed)
         members = [rng.permutation(np.flatnonzero(y == label)) for label in np.unique(y)]
         train = np.concatenate([rows[: min(size, int(0.6 * len(rows)))] for rows in members])
         test = rng.permutation(np.setdiff1d(np.arange(len(y)), train))[:500]
-        proba = estimator.fit(X[train], y[train]).predict_proba(X[test])
+        times.append(seconds(partial(estimator.fit, X[train], y[train]), repeats=1, warm_up=False))
+        proba = estimator.predict_proba(X[test])
         losses.append(-np.log(np.maximum(proba[np.arange(len(test)), y[test]], 1e-15)).mean())
-    return float(np.mean(losses))
+        errors.append((proba.argmax(axis=1) != y[test]).mean())
+    return float(np.mean(losses)), float(np.mean(errors)), max(times)
 
 
 def protocol(sets):
-    rows = []
+    rows, results = [], {name: [] for name in (*OURS, "best peer")}
     for name, (X, y) in sets.items():
         for size in (10, 30):
             with warnings.catch_warnings(action="ignore"):
                 peers = {
-                    peer: mean_log_loss(make_pipeline(StandardScaler(), estimator), X, y, size)
-                    for peer, estimator in PEERS.items()
+                    peer: scores(make_pipeline(StandardScaler(), each), X, y, size)
+                    for peer, each in PEERS.items()
                 }
-            best, ours = min(peers, key=peers.get), mean_log_loss(pb.BayesClassifier(), X, y, size)
-            rows.append(
-                {
-                    "data": name,
-                    "rows a class": size,
-                    "our log loss": ours,
-                    "best peer": best,
-                    "its log loss": peers[best],
-                    "ratio": ours / peers[best],
-                }
-            )
-    print_table("The default posterior on few rows", rows)
-    print(f"\nScore on {len(sets)} data sets: {gmean([row['ratio'] for row in rows]):.3f}")
+            best = min(peers, key=peers.get)
+            results["best peer"].append(peers[best])
+            row = {"data": name, "rows a class": size, "best peer": best, "its log loss": peers[best][0]}
+            for ours, estimator in OURS.items():
+                results[ours].append(scores(estimator, X, y, size))
+                row[ours] = results[ours][-1][0] / peers[best][0]
+            rows.append(row)
+    print_table("Our log loss on few rows, as a multiple of the best peer's", rows)
+    peer_losses = np.array(results["best peer"])[:, 0]
+    summary = [
+        {
+            "classifier": name,
+            "score": gmean(own[:, 0] / peer_losses),
+            "mean error": own[:, 1].mean(),
+            "longest fit (s)": own[:, 2].max(),
+        }
+        for name, own in zip(results, map(np.array, results.values()), strict=True)
+    ]
+    print_table(f"Over {len(sets)} data sets", summary)
 
 
 def known_answers(folder):

@@ -13,6 +13,7 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that the command line starts without importing scikit-learn.
 _HOMES = {
+    "AutoClassifier": "classifier",
     "BayesClassifier": "classifier",
     "load": "classifier",
     "Comparison": "evaluation",
@@ -43,7 +44,7 @@ _HOMES = {
 __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
-    from pplbayes.classifier import BayesClassifier, load
+    from pplbayes.classifier import AutoClassifier, BayesClassifier, load
     from pplbayes.errors import DataError, FitError, ModelError, PplbayesError, StorageError
     from pplbayes.evaluation import Comparison, compare
     from pplbayes.families.columns import Columns

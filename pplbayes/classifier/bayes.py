@@ -1,6 +1,5 @@
 """The classifier of one family and one inference method."""
 
-from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -10,12 +9,11 @@ from sklearn.base import clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from pplbayes.classifier.rules import JointClassifier
+from pplbayes.classifier.rules import JointClassifier, name_of
 from pplbayes.data.intake import as_table
 from pplbayes.data.labelled import Labelled, as_labelled, encode_labels
 from pplbayes.data.seeds import as_seed
-from pplbayes.data.table import SparseTable, Table
-from pplbayes.decision import Joint, as_class_prior, as_loss
+from pplbayes.data.table import Table
 from pplbayes.decision.evidence import weights_of_evidence
 from pplbayes.errors import DataError, FitError, PplbayesError, listing
 from pplbayes.families.base import Family
@@ -102,14 +100,13 @@ class BayesClassifier(JointClassifier):
         """Fit to rows ``X`` (NaN marks a missing cell) and labels ``y``. A weight of 3 counts a row three times."""
         method, data = as_inference(self.inference), as_labelled(as_table(X), y, sample_weight)
         model = default_family(data.rows) if self.model is None else clone(as_family(self.model))
-        prior = None if self.class_prior is None else as_class_prior(self.class_prior, data.classes)
-        loss = None if self.loss is None else as_loss(self.loss, data.classes)
+        prior, loss = self._settings(data.classes)
         if not isinstance(self.calibrate, bool | np.bool_):
             raise PplbayesError(f"calibrate must be True or False, not {self.calibrate!r}.")
         fit = fit_family(
             model, data, method, as_seed(self.random_state), prior, loss, calibrate=self.calibrate
         )
-        self._adopt(fit, model, data.rows.named, _name_of(y))
+        self._adopt(fit, model, method, data.rows.named, name_of(y))
         warn(self.diagnostics_)
         return self
 
@@ -128,29 +125,19 @@ class BayesClassifier(JointClassifier):
                 raise DataError(f"classes is not the same as on the first call: {listing(self.classes_)}.")
             data = as_labelled(self._rows(X, extend=True), y, sample_weight, self.classes_)
             self._adopt(
-                incremental.next_batch(self.fit_, data, method), self.model_, self._named, self.label_name_
+                incremental.next_batch(self.fit_, data, method),
+                self.model_,
+                method,
+                self._named,
+                self.label_name_,
             )
         else:
             data = as_labelled(as_table(X), y, sample_weight, listed)
             model = default_family(data.rows) if self.model is None else clone(as_family(self.model))
             fit = incremental.first_batch(model, data, method, as_seed(self.random_state))
-            self._adopt(fit, model, data.rows.named, _name_of(y))
+            self._adopt(fit, model, method, data.rows.named, name_of(y))
         warn(self.diagnostics_)
         return self
-
-    def predict_joint(self, X: Any, *, class_prior: Any = None, correct: bool = True) -> Joint:
-        """Score the rows once, for probabilities, decisions and flags alike.
-
-        ``correct=False`` makes a sampled fit average plainly over its draws, which is quick and may be wrong.
-        """
-        rows, fixed = self._rows(X), self._fixed_prior(class_prior)
-        with np.errstate(divide="ignore"):
-            log_prior = np.log(self._prior(fixed))
-        log_density, flags = applying.log_density(self.fit_, rows, log_prior, correct=correct)
-        if rows.unseen is not None:
-            flags["unseen"] = flags.get("unseen", False) | rows.unseen
-        index = X.index if isinstance(X, pd.DataFrame) else None
-        return Joint(log_density, log_prior, self.classes_, index, flags)
 
     def explain(self, X: Any, between: Any = None) -> pd.DataFrame:
         """Weights of evidence for one class against another, in nats. Each row sums to its log odds.
@@ -269,53 +256,15 @@ class BayesClassifier(JointClassifier):
         check_is_fitted(self)
         return bayes_error_of(self.fit_, self._fixed_prior(), draws)
 
-    def save(self, path: str | PathLike[str], include_data: bool = False) -> None:
-        """Write the fit as netCDF, with no code in it, and no training rows unless ``include_data``."""
-        from pplbayes import storage
-
-        check_is_fitted(self)
-        fit = self.fit_
-        loss = None if self.loss is None else as_loss(self.loss, self.classes_)
-        seed = self.random_state if isinstance(self.random_state, int | np.integer) else fit.seed
-        saved = storage.Saved(
-            fit,
-            self.model_,
-            self._method,
-            self._fixed_prior(),
-            loss,
-            int(seed),
-            self._named,
-            self.label_name_,
-        )
-        storage.write(path, saved, include_data)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
         tags.input_tags.sparse = self.model is None or getattr(self.model, "reads_sparse", False)
         return tags
 
-    def _adopt(self, fit: Fit, model: Family, named: bool, label_name: str | None) -> None:
-        self.fit_, self.model_, self.label_name_ = fit, model, label_name
-        self.classes_, self.columns_ = fit.family.classes, fit.family.columns
-        self.n_features_in_ = len(self.columns_)
-        self.diagnostics_ = list(fit.findings)
-        self._method, self._named = as_inference(self.inference), named
-        vars(self).pop("feature_names_in_", None)
-        if named:
-            self.feature_names_in_ = np.array(self.columns_, dtype=object)
-
-    def _rows(self, X: Any, extend: bool = False) -> Table:
-        check_is_fitted(self)
-        rows = as_table(X, self.columns_ if self._named else None, self.fit_.categories, extend=extend)
-        if len(rows.columns) != self.n_features_in_:
-            raise DataError(
-                f"X has {len(rows.columns)} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input."
-            )
-        if isinstance(rows, SparseTable) and not self.model_.reads_sparse:
-            return Table(rows.dense(), rows.columns, rows.named)
-        return rows
+    def _log_density(
+        self, rows: Table, log_prior: NDArray[np.float64], correct: bool
+    ) -> tuple[Any, dict[str, Any]]:
+        return applying.log_density(self.fit_, rows, log_prior, correct=correct)
 
     def _linear_rule(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         check_is_fitted(self)
@@ -337,19 +286,6 @@ class BayesClassifier(JointClassifier):
         if self.fit_.method != "posterior":
             raise PplbayesError(f'{purpose} needs a posterior: fit with inference="posterior".')
         return self.fit_
-
-    def _fixed_prior(self, class_prior: Any = None) -> NDArray[np.float64] | None:
-        chosen = self.class_prior if class_prior is None else class_prior
-        return None if chosen is None else as_class_prior(chosen, self.classes_)
-
-    def _prior(self, fixed: NDArray[np.float64] | None) -> NDArray[np.float64]:
-        concentration = self.fit_.class_concentration
-        return concentration / concentration.sum() if fixed is None else fixed
-
-
-def _name_of(y: Any) -> str | None:
-    name = getattr(y, "name", None)
-    return None if name is None else str(name)
 
 
 def as_family(model: object) -> Family:

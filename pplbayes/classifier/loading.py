@@ -3,13 +3,14 @@
 from os import PathLike
 from typing import Any
 
+from pplbayes.classifier.auto import AutoClassifier
 from pplbayes.classifier.bayes import BayesClassifier, as_family
 from pplbayes.errors import DataError
 
 
 def load(
     path: str | PathLike[str], model: Any = None, data: tuple[Any, ...] | None = None
-) -> BayesClassifier:
+) -> BayesClassifier | AutoClassifier:
     """Read a saved classifier. Nothing in the file is run.
 
     A fit of your own family needs that family as ``model`` (or a list, if ``pb.Columns`` held several), and is
@@ -21,6 +22,10 @@ def load(
     models = model if isinstance(model, list | tuple) else [] if model is None else [model]
     saved = storage.read(path, [as_family(model) for model in models])
     fit = saved.fit
+    if saved.ensemble is not None:
+        auto = AutoClassifier(class_prior=saved.class_prior, loss=saved.loss, random_state=saved.random_state)
+        auto._adopt_ensemble(saved.ensemble, saved.named, saved.label_name)
+        return auto
     clf = BayesClassifier(
         saved.model,
         saved.inference,
@@ -29,7 +34,7 @@ def load(
         calibrate=fit.calibration is not None,
         random_state=saved.random_state,
     )
-    clf._adopt(fit, saved.model, saved.named, saved.label_name)
+    clf._adopt(fit, saved.model, saved.inference, saved.named, saved.label_name)
     if any(leaf.needs_data and leaf.training is None for _, leaf in fit.leaves):
         if data is None:
             raise DataError(

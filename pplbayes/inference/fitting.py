@@ -41,7 +41,7 @@ def fit_family(
 
     fit = fit_to(resolve(model, data, method), data)
     if calibrate:
-        fit = calibrated(fit, data, fit_to)
+        fit = calibrated(fit, model, data, lambda _, family, rows: fit_to(family, rows))
     return replace(fit, findings=(*fit.findings, *counter_findings(data.rows, fit.family.scaling.used)))
 
 

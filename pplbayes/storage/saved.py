@@ -12,15 +12,20 @@ from pplbayes.decision import Loss, as_loss
 from pplbayes.errors import StorageError
 from pplbayes.families import catalogue
 from pplbayes.families.base import Family
+from pplbayes.inference.ensemble.weighing import Ensemble
 from pplbayes.inference.fit import Fit
 from pplbayes.inference.methods import METHODS, Inference
 from pplbayes.storage import netcdf
+from pplbayes.storage.ensembles import read_ensemble, write_ensemble
 from pplbayes.storage.fits import read_fit, write_fit
 
 
 @dataclass(frozen=True)
 class Saved:
-    """A fit, and the classifier's settings. ``named`` says whether the columns' names are the user's."""
+    """A fit, and the classifier's settings. ``named`` says whether the columns' names are the user's.
+
+    With an ``ensemble``, the fit and model are its first member's.
+    """
 
     fit: Fit
     model: Family
@@ -30,6 +35,7 @@ class Saved:
     random_state: int
     named: bool
     label_name: str | None
+    ensemble: Ensemble | None = None
 
 
 def write(path: str | PathLike[str], saved: Saved, include_data: bool) -> None:
@@ -44,6 +50,7 @@ def write(path: str | PathLike[str], saved: Saved, include_data: bool) -> None:
         "calibrated": fit.calibration is not None,
         "needs_data": fit.needs_data,
         "has_data": fit.needs_data and include_data,
+        "method": saved.inference.name,
         "inference": asdict(saved.inference),
         "class_prior": saved.class_prior,
         "actions": loss and _plain_labels(loss.actions),
@@ -53,7 +60,10 @@ def write(path: str | PathLike[str], saved: Saved, include_data: bool) -> None:
     with netcdf.created(path) as file:
         netcdf.write_header(file, header)
         netcdf.write_arrays(file, {"costs": loss and loss.costs})
-        write_fit(file.create_group("fit"), fit, saved.model, include_data)
+        if saved.ensemble is None:
+            write_fit(file.create_group("fit"), fit, saved.model, include_data)
+        else:
+            write_ensemble(file.create_group("ensemble"), saved.ensemble)
 
 
 def read_header(path: str | PathLike[str]) -> dict[str, Any]:
@@ -66,17 +76,22 @@ def read(path: str | PathLike[str], models: list[Family]) -> Saved:
     with netcdf.opened(path) as file:
         header, given = netcdf.header_of(file), catalogue.Given(models)
         classes, prior = np.array(header["classes"], dtype=header["label_type"]), header["class_prior"]
-        fit, model = read_fit(file["fit"], classes, given)
+        ensemble = read_ensemble(file["ensemble"], classes) if "ensemble" in file.groups else None
+        if ensemble is None:
+            fit, model = read_fit(file["fit"], classes, given)
+        else:
+            fit, model = ensemble.members[0].fit, ensemble.members[0].model
         given.check_all_used(model)
         return Saved(
             fit,
             model,
-            METHODS[fit.method](**header["inference"]),
+            METHODS[header["method"]](**header["inference"]),
             None if prior is None else np.array(prior),
             _loss(header, netcdf.read_arrays(file).get("costs"), classes),
             header["random_state"],
             header["named"],
             header["label_name"],
+            ensemble,
         )
 
 

@@ -10,7 +10,7 @@ from pplbayes.data.labelled import Labelled
 from pplbayes.data.table import SparseTable, Table
 from pplbayes.kernels.blocks import Floats, Positions
 
-N_FOLDS = 5
+_FOLDS, _FOLDS_IF_FEW, _FEW_ROWS = 5, 10, 350  # a small class misses a fifth of its rows too much
 _CELLS_PER_PAIR = 10  # rows that fill a tenth of the possible ones repeat by chance
 _COMMON_SHARE, _COMMON_COPIES = 0.25, 20  # and so does a row that makes up this much of its class
 
@@ -53,13 +53,13 @@ class Holding:
 def hold_out(data: Labelled, limit: int, seed: int) -> Holding:
     """Deal each class's observations to the folds in turn, and keep up to ``limit`` entries in few folds."""
     pairs, n_copies = _merged(data)
-    unit = _unit(pairs, n_copies)
+    unit, n_folds = _unit(pairs, n_copies), _FOLDS_IF_FEW if len(pairs) <= _FEW_ROWS else _FOLDS
     rng = np.random.default_rng(seed)
     ticket = rng.random(len(pairs))
     order = np.lexsort((ticket, pairs.y))
     n_units = np.round(pairs.weights / unit)[order]
-    ends = np.cumsum(n_units)[:, None] + np.arange(N_FOLDS)
-    share = (ends // N_FOLDS - (ends - n_units[:, None]) // N_FOLDS) / n_units[:, None]
+    ends = np.cumsum(n_units)[:, None] + np.arange(n_folds)
+    share = (ends // n_folds - (ends - n_units[:, None]) // n_folds) / n_units[:, None]
     # A class must keep something to be trained on.
     share[np.bincount(pairs.y[order], n_units)[pairs.y[order]] < 2] = 0.0
     place, fold = np.nonzero(share)
@@ -102,7 +102,7 @@ def _unit(pairs: Labelled, n_copies: Positions) -> Floats:
     if (weights != weights.round()).any():
         return weights / n_copies
     # If every count is a multiple of one number, and there are too many for chance, the table was replicated.
-    copies = np.gcd.reduce(weights.astype(np.int64)) if len(pairs) > 2 * N_FOLDS else 1
+    copies = np.gcd.reduce(weights.astype(np.int64)) if len(pairs) > 2 * _FOLDS else 1
     return np.full(len(pairs), float(copies))
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from pplbayes.data.labelled import Labelled
 from pplbayes.errors import FitError, listing
-from pplbayes.families.base import Resolved, Smoothed
+from pplbayes.families.base import Family, Resolved, Smoothed
+from pplbayes.families.columns import ResolvedColumns
 from pplbayes.findings import Finding
 from pplbayes.inference.calibration import splitting
 from pplbayes.inference.calibration.holding import Holding, hold_out
@@ -17,78 +18,109 @@ from pplbayes.inference.fit import Fit
 from pplbayes.kernels.blocks import Floats, Positions, serial_blas
 from pplbayes.progress import track
 
-type Refit = Callable[[Resolved, Labelled], Fit]
+type Refit = Callable[[Fit, Resolved, Labelled], Fit]
+"""Fits a family to rows as the given fit was made."""
 
 _HELD_OUT_NUMBERS = 2_000_000  # factors × rows × classes
 _MOST_CORRECTED_ROWS = 500  # each takes tens of milliseconds
 _SMOOTHING_STEP, _SMOOTHING_STEPS = 3.0, 5
+_ROWS_PER_COLUMN = 20
 _WORTH_A_STEP = 0.5  # nats
 
 
-def calibrated(fit: Fit, data: Labelled, refit: Refit) -> Fit:
-    """``refit`` repeats the inference on other rows. The rows are judged under their own class shares."""
-    splits = [bool(fit.parts) and splitting.can_split(leaf) for _, leaf in fit.leaves]
-    groups = [
-        group
-        for (positions, _), split in zip(fit.leaves, splits, strict=True)
-        for group in (positions[:, None] if split else [positions])
-    ]
-    limit = int(np.clip(_HELD_OUT_NUMBERS // (len(groups) * len(data.classes)), 1_000, 20_000))
+def calibrated(fit: Fit, model: Family, data: Labelled, refit: Refit) -> Fit:
+    """The rows are judged under their own class shares."""
+    limit = int(np.clip(_HELD_OUT_NUMBERS // (len(_groups(fit)) * len(data.classes)), 1_000, 20_000))
     holding = hold_out(data, _MOST_CORRECTED_ROWS if fit.needs_data else limit, fit.seed)
-    record = Calibration(*_describe(groups, fit.family.columns), 1.0, "none", 0, np.nan, np.nan)
-    if len(holding):
-        scorer = _Scorer(fit, data, holding, splits, refit)
-        if len(plain := scorer.evidence(fit)):
-            smoothing, fit, evidence = _best_smoothing(fit, plain, scorer)
-            with serial_blas:
-                weights = fit_weights(evidence)
-            record = replace(
-                record,
-                weights=weights,
-                smoothing=smoothing,
-                method=scorer.method,
-                n_rows=len(evidence),
-                log_loss_before=plain.mean_loss(record.weights),
-                log_loss_after=evidence.mean_loss(weights),
-            )
+    return calibrate(fit, Scorer(fit, model, data, holding, refit, {}), smooths=True)
+
+
+def calibrate(fit: Fit, scorer: "Scorer", *, smooths: bool) -> Fit:
+    record = Calibration(*_describe(_groups(fit), fit.family.columns), 1.0, "none", 0, np.nan, np.nan)
+    if len(scorer.holding) and len(plain := scorer.evidence(fit)):
+        smoothing, fit, evidence = _best_smoothing(fit, plain, scorer) if smooths else (1.0, fit, plain)
+        with serial_blas:
+            weights = fit_weights(evidence)
+        record = replace(
+            record,
+            weights=weights,
+            smoothing=smoothing,
+            method=scorer.method,
+            n_rows=len(evidence),
+            log_loss_before=plain.mean_loss(record.weights),
+            log_loss_after=evidence.mean_loss(weights),
+        )
     note = Finding("calibration", "note", record.in_words())
     return replace(fit, calibration=record, findings=(*fit.findings, note))
 
 
-class _Scorer:
-    """Held-out densities of a fit's parts. Those of a part that smoothing leaves alone are computed once."""
+def _splits(fit: Fit) -> list[bool]:
+    return [bool(fit.parts) and splitting.can_split(leaf) for _, leaf in fit.leaves]
 
-    def __init__(self, fit: Fit, data: Labelled, holding: Holding, splits: list[bool], refit: Refit) -> None:
-        self.data, self.refit, self._holding, self._splits = data, refit, holding, splits
+
+def _groups(fit: Fit) -> list[Positions]:
+    """The columns of each factor."""
+    pairs = zip(fit.leaves, _splits(fit), strict=True)
+    return [
+        group for (positions, _), split in pairs for group in (positions[:, None] if split else [positions])
+    ]
+
+
+class Scorer:
+    """Held-out densities of a fit's parts. Those ``known`` from an earlier fit are not computed again."""
+
+    def __init__(
+        self,
+        fit: Fit,
+        model: Family,
+        data: Labelled,
+        holding: Holding,
+        refit: Refit,
+        known: dict[Fit, Floats],
+    ) -> None:
+        self.data, self.refit, self.holding, self._known = data, refit, holding, known
         self._log_prior = np.log(fit.class_concentration / fit.class_concentration.sum())
-        self._rows, self._known = holding.left_out, dict[Fit, Floats]()
-        is_exact = all(splitting.has_exact_left_out(leaf) for _, leaf in fit.leaves)
+        self._rows, self._splits = holding.left_out, _splits(fit)
+        models = (
+            [part.model for part in fit.family.parts] if isinstance(fit.family, ResolvedColumns) else [model]
+        )
+        # With few rows for its columns, a prior taken from the data knows each row so well that leaving the row out
+        # of the likelihood alone would show no overconfidence. Such a family is resolved afresh in every fold.
+        self.afresh = [
+            own
+            if len(holding.pairs) < _ROWS_PER_COLUMN * len(positions)
+            and not (own.reads_categories or own.reads_sparse)
+            else None
+            for own, (positions, _) in zip(models, fit.leaves, strict=True)
+        ]
+        is_exact = all(splitting.has_exact_left_out(leaf) for _, leaf in fit.leaves) and not any(self.afresh)
         self.method = "leave-one-out" if is_exact else "inner folds"
 
     def evidence(self, fit: Fit) -> Evidence:
         if fit.method == "discriminative":  # its parts are trained together
-            values = self._by_folds(fit, np.arange(len(fit.family.columns)), self._splits)
+            values = self._by_folds(fit, np.arange(len(fit.family.columns)), self._splits, None)
         else:
-            values = np.concatenate(
-                [self._of_leaf(*pair, split) for pair, split in zip(fit.leaves, self._splits, strict=True)]
-            )
-        return Evidence.of(values, self._rows.y, self._holding.observations, self._log_prior)
+            parts = zip(fit.leaves, self._splits, self.afresh, strict=True)
+            values = np.concatenate([self._of_leaf(*pair, split, model) for pair, split, model in parts])
+        return Evidence.of(values, self._rows.y, self.holding.observations, self._log_prior)
 
-    def _of_leaf(self, positions: Positions, leaf: Fit, split: bool) -> Floats:
+    def _of_leaf(self, positions: Positions, leaf: Fit, split: bool, afresh: Family | None) -> Floats:
         if leaf not in self._known:
             self._known[leaf] = (
                 splitting.left_out_densities(leaf, self._rows.select(positions), split)
-                if splitting.has_exact_left_out(leaf)
-                else self._by_folds(leaf, positions, [split])
+                if splitting.has_exact_left_out(leaf) and afresh is None
+                else self._by_folds(leaf, positions, [split], afresh)
             )
         return self._known[leaf]
 
-    def _by_folds(self, fit: Fit, positions: Positions, splits: list[bool]) -> Floats:
+    def _by_folds(self, fit: Fit, positions: Positions, splits: list[bool], afresh: Family | None) -> Floats:
         n_factors = sum(len(own) if split else 1 for (own, _), split in zip(fit.leaves, splits, strict=True))
         values = np.full((n_factors, len(self._rows), len(self._log_prior)), np.nan)
-        for training, inside in track(self._holding.folds(), "Calibrating", len(set(self._holding.fold))):
+        for training, inside in track(self.holding.folds(), "Calibrating", len(set(self.holding.fold))):
+            own_columns = training.select(positions)
             try:
-                inner = self.refit(fit.family, training.select(positions))
+                family = afresh.resolve(own_columns, needs_prior=fit.method != "ml") if afresh else fit.family
+                inner = self.refit(fit, family, own_columns)
             except FitError:  # the estimate does not exist without these rows, which then say nothing
                 continue
             rows = self._rows.rows.take(inside).select(positions)
@@ -101,7 +133,7 @@ class _Scorer:
         return values
 
 
-def _best_smoothing(fit: Fit, evidence: Evidence, scorer: _Scorer) -> tuple[float, Fit, Evidence]:
+def _best_smoothing(fit: Fit, evidence: Evidence, scorer: Scorer) -> tuple[float, Fit, Evidence]:
     """Weaken the priors, or else strengthen them, for as long as the tempered loss falls."""
     best, least = (1.0, fit, evidence), fit_temperature(evidence)[1]
     for step in (1 / _SMOOTHING_STEP, _SMOOTHING_STEP):
@@ -117,15 +149,15 @@ def _best_smoothing(fit: Fit, evidence: Evidence, scorer: _Scorer) -> tuple[floa
     return best
 
 
-def _smoothed(fit: Fit, factor: float, scorer: _Scorer) -> Fit | None:
+def _smoothed(fit: Fit, factor: float, scorer: Scorer) -> Fit | None:
     """The fit under other smoothing, if some part has any that is free and is refitted in closed form."""
     leaves = []
-    for positions, leaf in fit.leaves:
-        is_cheap = leaf.method != "ml" and leaf.route == "closed form"
+    for (positions, leaf), afresh in zip(fit.leaves, scorer.afresh, strict=True):
+        is_cheap = leaf.method != "ml" and leaf.route == "closed form" and afresh is None
         family = (
             leaf.family.with_smoothing(factor) if is_cheap and isinstance(leaf.family, Smoothed) else None
         )
-        leaves.append(leaf if family is None else scorer.refit(family, scorer.data.select(positions)))
+        leaves.append(leaf if family is None else scorer.refit(leaf, family, scorer.data.select(positions)))
     return None if leaves == [leaf for _, leaf in fit.leaves] else fit.with_leaves(leaves)
 
 

@@ -1,0 +1,1 @@
+"""Several calibrated candidates, averaged by how well each predicts held-out classes."""
