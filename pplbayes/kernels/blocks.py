@@ -31,9 +31,11 @@ class Units(NamedTuple):
     def transposed(self, values: NDArray[np.floating], out: Floats) -> Floats:
         """Write the rows into ``out``, of shape (feature, row), in these units."""
         cells = values.T if len(self.columns) == values.shape[1] else values.T[self.columns]
-        out[:] = cells
+        if (cells.strides[0] < cells.strides[1]) != (out.strides[0] < out.strides[1]):
+            out[:] = cells  # a plain copy transposes faster than arithmetic does
+            cells = out
         with np.errstate(over="ignore"):
-            out -= self.center[:, None]
+            np.subtract(cells, self.center[:, None], out=out)
             out *= 1 / self.scale[:, None]
         return out
 

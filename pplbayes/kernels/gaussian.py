@@ -14,6 +14,7 @@ from pplbayes.kernels.blocks import BLOCK_CELLS, Floats, Units, map_blocks, span
 from pplbayes.kernels.distances import Ellipsoids
 
 _FARTHEST = 1e100  # in standard units: squares stay finite, so no density is NaN
+_LONG_ROW = 64  # cells, from which a loop along a row is efficient
 _FEWEST_FOR_PRODUCTS = 256  # densities in a block
 _MOST_GAIN = 1e8  # by which expanding a square and raising it to a power may magnify rounding
 
@@ -77,7 +78,7 @@ def correlated_log_density(
     def incomplete(points: Floats) -> Floats:
         return finish(*ellipsoids.marginal(points), (~np.isnan(points)).sum(axis=0))
 
-    return _by_blocks(values, units, centres.shape[:2], complete, incomplete)
+    return _by_blocks(values, units, centres.shape[:2], complete, incomplete, any_order=True)
 
 
 def diagonal_log_density(
@@ -177,18 +178,24 @@ def _by_blocks(
     shape: tuple[int, ...],
     complete: Callable[[Floats], Floats],
     incomplete: Callable[[Floats], Floats],
+    *,
+    any_order: bool = False,
 ) -> Floats:
-    """Score blocks of rows, held as columns. ``complete`` gets a last row of ones, and may overwrite them."""
+    """Score blocks of rows, held as columns. ``complete`` gets a last row of ones, and may overwrite them.
+
+    If it is as quick in ``any_order``, as matrix products are, the blocks keep the memory order of ``values``.
+    """
     frame = units or Units.identity(values.shape[1])
     n_features, log_scale = len(frame.columns), np.log(frame.scale)
     result = np.empty((*shape, len(values)))
+    by_rows = any_order and values.flags.c_contiguous and n_features == values.shape[1] >= _LONG_ROW
 
     def score(rows: slice) -> None:
-        points = np.empty((n_features + 1, rows.stop - rows.start))
+        points = np.empty((n_features + 1, rows.stop - rows.start), order="F" if by_rows else "C")
         points[-1] = 1.0
         cells, out = frame.transposed(values[rows], points[:-1]), result[..., rows]
         with np.errstate(over="ignore"):
-            is_ordinary = np.vdot(cells, cells) < _FARTHEST**2
+            is_ordinary = np.vdot(points.ravel("K"), points.ravel("K")) < _FARTHEST**2
         if is_ordinary:
             np.subtract(complete(points), log_scale.sum(), out=out)
             return
