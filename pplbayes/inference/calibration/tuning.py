@@ -23,7 +23,7 @@ type Refit = Callable[[Fit, Resolved, Labelled], Fit]
 
 _HELD_OUT_NUMBERS = 2_000_000  # factors × rows × classes
 _MOST_CORRECTED_ROWS = 500  # each takes tens of milliseconds
-_SMOOTHING_STEP, _SMOOTHING_STEPS = 3.0, 5
+_SMOOTHINGS = (1 / 4, 4.0, 1 / 16, 16.0, 1 / 64, 1 / 256)
 _ROWS_PER_COLUMN = 20
 _WORTH_A_STEP = 0.5  # nats
 
@@ -134,18 +134,20 @@ class Scorer:
 
 
 def _best_smoothing(fit: Fit, evidence: Evidence, scorer: Scorer) -> tuple[float, Fit, Evidence]:
-    """Weaken the priors, or else strengthen them, for as long as the tempered loss falls."""
-    best, least = (1.0, fit, evidence), fit_temperature(evidence)[1]
-    for step in (1 / _SMOOTHING_STEP, _SMOOTHING_STEP):
-        for factor in step ** np.arange(1, _SMOOTHING_STEPS + 1):
-            if (smoothed := _smoothed(fit, factor, scorer)) is None:
-                return best
-            tried = scorer.evidence(smoothed)
-            if len(tried) < len(evidence) or (loss := fit_temperature(tried)[1]) > least - _WORTH_A_STEP:
-                break
-            best, least = (float(factor), smoothed, tried), loss
-        if best[0] != 1:
+    """Try weaker and stronger priors. A tuned prior may be very strong, because it has served as a temperature."""
+
+    def loss(tried: Evidence) -> float:
+        if len(tried.against) == 1:
+            return fit_temperature(tried)[1]
+        return float(tried.row_losses(fit_weights(tried)) @ tried.weights)
+
+    best, least = (1.0, fit, evidence), loss(evidence)
+    for factor in _SMOOTHINGS:
+        if (smoothed := _smoothed(fit, factor, scorer)) is None:
             break
+        tried = scorer.evidence(smoothed)
+        if len(tried) == len(evidence) and (reached := loss(tried)) < least - _WORTH_A_STEP:
+            best, least = (factor, smoothed, tried), reached
     return best
 
 

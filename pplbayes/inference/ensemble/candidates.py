@@ -52,7 +52,8 @@ def candidates(data: Labelled) -> list[Candidate]:
         found.append(Candidate(name, Gaussian(prior=prior), method))
     if size >= 2 * width:
         found.append(Candidate("heavy tails", StudentT("full"), _ROUGH_MODE, ("",)))
-    for count in (2, 6):
+    # With many holes, mixtures would take longer than all the rest together.
+    for count in (2, 6) if len(data.rows.incomplete) < len(data) / 10 else ():
         if size >= count * max(2 * width, 15):
             found.append(Candidate(f"mixtures of {count}", GaussianMixture(count), _ROUGH_MODE, ("power",)))
     return found
