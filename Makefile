@@ -24,12 +24,20 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# DATA=folder holds the small-data protocol's CSV files. POMEGRANATE=python is an interpreter with that peer.
+# DATA=folder holds CSV files of real data sets. POMEGRANATE=python is an interpreter with that peer.
+WITH_DATA := $(if $(DATA),--data "$(DATA)")
+WITH_PEER := $(if $(POMEGRANATE),--pomegranate "$(POMEGRANATE)")
 bench: setup
-	$(BIN)/python -m benchmarks.gaussian_speed $(if $(POMEGRANATE),--pomegranate "$(POMEGRANATE)")
-	$(BIN)/python -m benchmarks.small_data $(if $(DATA),--data "$(DATA)")
+	$(BIN)/python -m benchmarks.gaussian_speed $(WITH_PEER)
+	$(BIN)/python -m benchmarks.mixture_speed $(WITH_PEER)
+	$(BIN)/python -m benchmarks.discrete_speed
+	$(BIN)/python -m benchmarks.continuous_speed
 	$(BIN)/python -m benchmarks.custom_speed
+	$(BIN)/python -m benchmarks.theory_speed
 	$(BIN)/python -m benchmarks.predictive_accuracy
+	$(BIN)/python -m benchmarks.small_data $(WITH_DATA)
+	$(BIN)/python -m benchmarks.mixed_tables $(WITH_DATA)
+	$(BIN)/python -m benchmarks.discrete_accuracy $(WITH_DATA)
 
 notebooks: setup
 	TQDM_DISABLE=1 PATH="$(CURDIR)/$(BIN):$$PATH" jupyter execute --inplace notebooks/*.ipynb

@@ -14,9 +14,9 @@ from scipy.special import logsumexp, softmax
 from sklearn.datasets import load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.naive_bayes import GaussianNB
-from benchmarks.timing import machine, peak_bytes, print_table, seconds
 
 import pplbayes as pb
+from benchmarks.timing import machine, peak_bytes, print_table, seconds
 
 # (rows, features, classes, dtype, memory order)
 SHAPES = [

@@ -43,7 +43,9 @@ def test_each_factor_of_a_product_gets_its_own_weight():
     rng, y = np.random.default_rng(0), np.arange(4000) % 2
     sign = rng.random(4000) < 0.25 + 0.5 * y
     X = pd.DataFrame({"size": rng.normal(y, 1), "a": sign, "b": sign, "c": sign})
-    fixed = pb.BayesClassifier(pb.Columns({("a", "b", "c"): pb.Categorical(alpha=1)}), calibrate=True).fit(X, y)
+    fixed = pb.BayesClassifier(pb.Columns({("a", "b", "c"): pb.Categorical(alpha=1)}), calibrate=True).fit(
+        X, y
+    )
     weights = fixed.fit_.calibration.by_column
     assert (weights[0], weights[1:].sum()) == pytest.approx((1, 1), abs=0.15)
     # Tuned smoothing shares the work with the weights, so only the probabilities are known.

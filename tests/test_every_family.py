@@ -51,7 +51,9 @@ def test_weights_order_and_names_do_not_matter(model, X):
 
 
 @EVERY_FAMILY
-@pytest.mark.parametrize("inference", ["ml", QUICK_POSTERIOR], ids=["ml", "posterior"])
+@pytest.mark.parametrize(
+    "inference", ["ml", pytest.param(QUICK_POSTERIOR, marks=pytest.mark.slow)], ids=["ml", "posterior"]
+)
 def test_a_calibrated_fit_scores_explains_and_saves(model, X, inference, tmp_path):
     X = holed(X)
     clf = pb.BayesClassifier(model, inference, calibrate=True, class_prior=[0.5, 0.3, 0.2]).fit(X, y)

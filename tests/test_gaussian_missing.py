@@ -10,8 +10,8 @@ from scipy.integrate import simpson
 from sklearn.datasets import load_iris
 
 import pplbayes as pb
-from pplbayes.data.labelled import as_labelled
 from pplbayes.data.intake import as_table
+from pplbayes.data.labelled import as_labelled
 
 each_covariance = pytest.mark.parametrize("covariance", ["full", "tied", "diagonal", "spherical"])
 each_inference = pytest.mark.parametrize(

@@ -9,8 +9,8 @@ from sklearn.datasets import load_iris, load_wine
 from sklearn.metrics import log_loss
 
 import pplbayes as pb
-from pplbayes.data.labelled import as_labelled
 from pplbayes.data.intake import as_table
+from pplbayes.data.labelled import as_labelled
 from pplbayes.families.gaussian import scoring
 from pplbayes.families.gaussian.held_out import HeldOut
 from pplbayes.kernels.moments import weighted_moments

@@ -14,6 +14,7 @@ from sklearn.datasets import load_iris
 
 import pplbayes as pb
 from pplbayes import storage
+from tests.formats.write import QUERIES, heavy
 
 X, y = load_iris(return_X_y=True, as_frame=True)
 HOLED = X.mask(np.random.default_rng(0).random(X.shape) < 0.05)
@@ -155,11 +156,11 @@ def test_a_file_can_name_only_built_in_families(path):
 
 @pytest.mark.parametrize("version", range(1, storage.FORMAT_VERSION + 1))
 def test_every_format_still_opens(version):
-    """Each folder holds files written by that format's release, and what they then predicted for every tenth iris."""
+    """Each folder holds files written by that format's release, and what they then predicted."""
     folder = FORMATS / str(version)
     for name, expected in json.loads((folder / "predictions.json").read_text()).items():
-        clf = pb.load(folder / f"{name}.nc", student() if name.startswith("users") else None)
-        np.testing.assert_allclose(clf.predict_joint(X[::10], correct=False).log_joint, expected, rtol=1e-7)
+        clf = pb.load(folder / f"{name}.nc", heavy if name == "users" else None)
+        np.testing.assert_allclose(clf.predict_joint(QUERIES, correct=False).proba, expected, atol=1e-9)
 
 
 def test_a_moved_limit_is_a_changed_family(path):

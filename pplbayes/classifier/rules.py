@@ -118,9 +118,10 @@ class JointClassifier(ClassifierMixin, BaseEstimator, ABC):
         self.n_features_in_ = len(self.columns_)
         self.diagnostics_ = list(fit.findings)
         self._method, self._named = method, named
-        vars(self).pop("feature_names_in_", None)
         if named:
             self.feature_names_in_ = np.array(self.columns_, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
 
     def _rows(self, X: Any, extend: bool = False) -> Table:
         check_is_fitted(self)

@@ -24,6 +24,8 @@ _WITHOUT_UFUNC: dict[type, Callable[..., Any]] = {
 
 
 class _Direct(Elemwise):
+    nfunc: Any
+
     def prepare_node(self, node: Any, *arguments: Any, **options: Any) -> None:
         self.nfunc = _WITHOUT_UFUNC.get(type(self.scalar_op))
         if self.nfunc is None:

@@ -81,7 +81,8 @@ def climb(
             break
         if is_done.any():
             left = np.flatnonzero(~is_done)
-            active, reach, count, cells, weights = (v[left] for v in (active, reach, count, cells, weights))
+            active = active[left]
+            reach, count, cells, weights = (values[left] for values in (reach, count, cells, weights))
             point, fallback, belief = point[:, left], fallback[:, left], belief.take(left)
     return peak
 
@@ -138,7 +139,9 @@ def posterior_nodes(x: Floats, weights: Floats, dof: float, belief: Belief, peak
     reached from several starts, the highest first.
     """
     centre, unit, count = peaks.location[0], peaks.scale[0], weights.sum()
-    curvature = _steps(x[None], weights[None], count, dof, belief, peaks.location[:1], peaks.scale[:1])[3]
+    curvature = _steps(
+        x[None], weights[None], np.asarray(count), dof, belief, peaks.location[:1], peaks.scale[:1]
+    )[3]
     steps = np.minimum(_STEP / np.sqrt(np.maximum(curvature[::-1, 0], 1e-9)), _WIDEST_STEPS)
     rivals = peaks.height > peaks.height[0] - _DROP
     places = np.stack([np.log(peaks.scale / unit), (peaks.location - centre) / _breadth(peaks.scale, unit)])

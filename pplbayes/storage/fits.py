@@ -47,7 +47,7 @@ def write_fit(group: h5netcdf.Group, fit: Fit, model: Family, include_data: bool
             "statistics": fit.statistics,
             "family": family.state(),
             "scaling": {field.name: getattr(family.scaling, field.name) for field in fields(Scaling)},
-            "training": rows and {"x": rows.rows.dense(), "y": rows.y, "weights": rows.weights},
+            "training": {"x": rows.rows.dense(), "y": rows.y, "weights": rows.weights} if rows else None,
         }
         if not catalogue.is_built_in(model):
             from pplbayes.families import signature
