@@ -14,6 +14,7 @@ from pomegranate.gmm import GeneralMixtureModel
 
 
 def main(folder: Path, n_components: int, n_iterations: int, repeats: int) -> None:
+    torch.set_flush_denormal(True)  # tiny responsibilities would slow its float32 arithmetic
     # Tensors in its own precision, made beforehand, a given start and no input checks: its fastest use.
     classes = [torch.from_numpy(rows).float() for rows in np.load(folder / "classes.npz").values()]
 
