@@ -39,7 +39,6 @@ LOGISTIC = make_pipeline(
 )
 ARMS = {
     "default": pb.BayesClassifier(),
-    "calibrated": pb.BayesClassifier(calibrate=True),
     "auto": pb.AutoClassifier(),
     "boosting": HistGradientBoostingClassifier(max_depth=2),
 }

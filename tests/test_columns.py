@@ -108,6 +108,13 @@ def test_identifiers_dates_and_text_are_never_silent_categories(cells, kind):
     pd.testing.assert_frame_equal(decisions, pb.BayesClassifier().fit(TABLE, y).decide(TABLE))
 
 
+def test_a_constant_part_is_a_note_that_names_it():
+    clf = pb.BayesClassifier().fit(TABLE[["site"]].assign(year=2020), y)
+    assert [
+        (f.severity, "'year'" in f.message) for f in clf.diagnostics_ if f.kind == "constant_columns"
+    ] == [("note", True)]
+
+
 def test_a_row_number_is_pointed_out():
     with pytest.warns(pb.FitWarning, match="'id' looks like a row number"):
         pb.BayesClassifier().fit(TABLE.assign(id=np.arange(1, 61)), y)

@@ -1,9 +1,13 @@
 """Promises that hold for every built-in family alike."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn.base import clone
+from sklearn.metrics import log_loss
 
 import pplbayes as pb
 
@@ -77,4 +81,38 @@ def test_a_posterior_has_every_member(model, X):
     assert loo.log_density.sum() < loo.in_sample.sum()
     assert (interval[..., 0] <= interval[..., 1]).all()
     assert clf.to_arviz(X, y).log_likelihood.x.sizes == {"chain": 2, "draw": 200, "row": 45}
-    assert 0 <= clf.to_problem().bayes_error().value < 2 / 3
+
+
+@EVERY_FAMILY
+def test_a_problem_has_the_fits_probabilities(model, X):
+    clf = pb.BayesClassifier(model, "mode").fit(X, y)
+    np.testing.assert_allclose(clf.to_problem().predict_proba(X), clf.predict_proba(X), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("model", "truth"),
+    [(pb.Cauchy(), stats.cauchy), (pb.Laplace(), stats.laplace), (pb.StudentT(), partial(stats.t, 4))],
+    ids=["cauchy", "laplace", "student"],
+)
+def test_many_rows_outgrow_a_heavy_tailed_prior(model, truth):
+    labels = np.arange(4000) % 2
+    rows = truth(4 * labels[:, None], 1 + 3 * labels[:, None]).rvs((4000, 3), random_state=0)
+    assert pb.BayesClassifier(model, "mode").fit(rows, labels).params_.scale.values == pytest.approx(
+        np.repeat([[1], [4]], 3, axis=1), rel=0.1
+    )
+
+
+@pytest.mark.parametrize(
+    ("clf", "wild"),
+    [
+        (pb.BayesClassifier(pb.GaussianMixture(2), "mode", calibrate=True), 999),
+        (pb.BayesClassifier(pb.StudentT("full"), "ml"), 99999999),
+        (pb.AutoClassifier(), 99999999),
+    ],
+    ids=["calibrated", "student", "auto"],
+)
+def test_one_wild_cell_does_not_erase_the_classifier(clf, wild):
+    labels = np.arange(200) % 2
+    rows = np.random.default_rng(0).normal(1.5 * labels[:, None], 1, (200, 3))
+    rows[0, 0] = wild
+    assert log_loss(labels[1:], clf.fit(rows, labels).predict_proba(rows[1:])) < 0.35

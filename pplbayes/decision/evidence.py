@@ -31,6 +31,9 @@ def weights_of_evidence(joint: Joint, parts: Mapping[str, NDArray[np.float64]], 
         columns |= {name: values[rows, first] - values[rows, second] for name, values in parts.items()}
         log_odds = joint.log_joint[rows, first] - joint.log_joint[rows, second]
         remainder = log_odds - sum(columns.values())
+    columns |= {
+        name: np.where(joint.impossible, 0.0, columns[name]) for name in parts
+    }  # the prior alone decides
     if (np.abs(remainder) > 1e-6 * (1 + np.abs(log_odds))).any():
         columns[REMAINDER] = remainder
     return pd.DataFrame(columns, index=index)

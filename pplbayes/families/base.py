@@ -103,7 +103,15 @@ class Resolved(ABC):
 
     def findings(self) -> list[Finding]:
         """What the user should know about the choices made."""
-        return []
+        return [] if self.scaling.used.all() else constant_findings(np.array(self.columns), self.scaling.used)
+
+
+def constant_findings(columns: NDArray[np.str_], used: NDArray[np.bool_]) -> list[Finding]:
+    if not used.any():
+        message = "Every column is constant or empty, so every row gets the class prior."
+        return [Finding("constant_columns", "warning", message, "Check that X holds the features.")]
+    message = f"Ignored, because constant or empty in the training rows: {listing(columns[~used], 20)}."
+    return [] if used.all() else [Finding("constant_columns", "note", message)]
 
 
 class Step(NamedTuple):

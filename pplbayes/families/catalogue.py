@@ -40,7 +40,7 @@ class Given:
                     "Give that family with load(..., model=...) or --model."
                 )
             self._taken[key] = (same_name or self._free)[0]
-            self._free = [model for model in self._free if model is not self._taken[key]]
+            self._free = [model for model in self._free if _instance(model) != _instance(self._taken[key])]
         if getattr(self._taken[key], "standardize", None) != description["standardize"]:
             raise changed(self._taken[key].name, "its standardize option differs")
         return self._taken[key]
@@ -79,8 +79,11 @@ def encode(value: Any) -> Any:
             "settings": {name: encode(getattr(value, name)) for name in names},
         }
     if isinstance(value, Family):
-        instance = f"{id(getattr(value, 'function', value)):x}"  # tells apart two families of one name
-        return {"users": value.name, "instance": instance, "standardize": getattr(value, "standardize", None)}
+        return {
+            "users": value.name,
+            "instance": _instance(value),
+            "standardize": getattr(value, "standardize", None),
+        }
     if isinstance(value, pd.DataFrame):
         return {"frame": value.rename(index=str, columns=str).to_dict("split")}
     if hasattr(value, "items"):
@@ -103,6 +106,11 @@ def decode(value: Any, given: Given) -> Any:
         case {"tuple": items}:
             return tuple(decode(item, given) for item in items)
     return value
+
+
+def _instance(model: Family) -> str:
+    """Tells apart two families of one name; a family and its clones count as one."""
+    return f"{id(getattr(model, 'function', model)):x}"
 
 
 def _built_in(name: str) -> Any:

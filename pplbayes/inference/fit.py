@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pplbayes.data.labelled import Labelled
 from pplbayes.data.table import Categories
 from pplbayes.errors import DataError
-from pplbayes.families.base import Resolved, Stack
+from pplbayes.families.base import Resolved, Stack, constant_findings
 from pplbayes.families.columns import ResolvedColumns, product
 from pplbayes.findings import Finding
 from pplbayes.inference.calibration.record import Calibration
@@ -84,7 +84,7 @@ class Fit(Outcome):
             self,
             family=product(whole.columns, whole.classes, parts, whole.choices),
             parts=tuple(leaves),
-            findings=(*whole.choices, *(finding for leaf in leaves for finding in leaf.findings)),
+            findings=(*whole.choices, *part_findings(whole, leaves)),
         )
 
     def with_training(self, data: Labelled) -> "Fit":
@@ -116,6 +116,21 @@ class Fit(Outcome):
                 "These are not the rows that the model was fitted on. "
                 "Give the same rows, labels and weights, in the same order."
             )
+
+
+def part_findings(family: ResolvedColumns, leaves: list[Fit]) -> tuple[Finding, ...]:
+    """The parts' findings. One part with only constant columns says nothing of the whole, so those are said anew."""
+    modelled = np.concatenate([part.positions for part in family.parts])
+    constant = constant_findings(np.array(family.columns)[modelled], family.scaling.used[modelled])
+    return (
+        *constant,
+        *(
+            each
+            for leaf in leaves
+            for each in leaf.findings
+            if each.kind != "constant_columns" or leaf.family.scaling.used.all()
+        ),
+    )
 
 
 def worst_convergence(figures: list[Convergence | None]) -> Convergence | None:

@@ -15,7 +15,7 @@ from pplbayes.families.columns import ResolvedColumns
 from pplbayes.findings import Finding
 from pplbayes.inference import shortcuts
 from pplbayes.inference.calibration.tuning import calibrated
-from pplbayes.inference.fit import Fit, Outcome, worst_convergence
+from pplbayes.inference.fit import Fit, Outcome, part_findings, worst_convergence
 from pplbayes.inference.methods import ML, Discriminative, Inference, Posterior, PosteriorMode
 
 
@@ -98,7 +98,7 @@ def combine(family: ResolvedColumns, leaves: list[Fit], data: Labelled, method: 
         " + ".join(dict.fromkeys(leaf.route for leaf in leaves)),
         stack={},
         conjugate=all(leaf.conjugate for leaf in leaves),
-        findings=tuple(finding for leaf in leaves for finding in leaf.findings),
+        findings=part_findings(family, leaves),
         convergence=worst_convergence([leaf.convergence for leaf in leaves]),
     )
     fit = assemble(family, outcome, data, method, seed)

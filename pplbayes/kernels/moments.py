@@ -156,7 +156,11 @@ class _Sums:
     def add(self, group: int, block: Floats, weights: Floats | None) -> None:
         """Take in rows of one group, overwriting them."""
         origin = self.origin[group]
-        np.copyto(origin, np.fmax.reduce(block) if self.has_gaps else block[0], where=np.isnan(origin))
+        np.copyto(
+            origin,
+            np.fmax.reduce(block) if self.has_gaps else block[0 if weights is None else weights.argmax()],
+            where=np.isnan(origin),
+        )
         block -= origin
         row_weights = np.ones(len(block)) if weights is None else weights
         if self.has_gaps:

@@ -7,6 +7,7 @@ import numpy as np
 
 from pplbayes.data.table import Table
 from pplbayes.errors import ModelError
+from pplbayes.families.continuous.correlated import CorrelatedStudent
 from pplbayes.families.discrete.bernoulli import ResolvedBernoulli
 from pplbayes.families.discrete.categorical import ResolvedCategorical
 from pplbayes.families.discrete.counted import Counted
@@ -60,9 +61,10 @@ def _log_density(fit: Fit, positions: Positions, x: Floats) -> Floats:
 def _densities(fit: Fit, is_alone: bool) -> list[Density]:
     family, n_classes, size = fit.family, len(fit.counts), int(fit.family.scaling.used.sum())
     is_single = fit.size == 1 and n_classes * size <= _MOST_FACTORS
-    if isinstance(family, CorrelatedGaussian) and fit.conjugate and fit.size <= _MOST_SETS:
+    is_gaussian = not isinstance(family, CorrelatedStudent)  # which inherits the layout, not the density
+    if is_gaussian and isinstance(family, CorrelatedGaussian) and fit.conjugate and fit.size <= _MOST_SETS:
         return _students(family, fit)
-    is_point = fit.size == 1 and not fit.conjugate
+    is_point = is_gaussian and fit.size == 1 and not fit.conjugate
     if isinstance(family, ResolvedGaussian) and is_point and n_classes * size**2 <= _MOST_MATRIX_CELLS:
         return _normals(family, fit)
     if isinstance(family, ResolvedBernoulli | ResolvedCategorical) and is_single:

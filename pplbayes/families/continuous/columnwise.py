@@ -48,13 +48,6 @@ class Columnwise(Resolved):
     def factors(self) -> list[Positions]:
         return list(np.arange(len(self.columns))[:, None])
 
-    def findings(self) -> list[Finding]:
-        if self.scaling.used.all():
-            return []
-        names = listing(np.array(self.columns)[~self.scaling.used], 20)
-        message = f"Ignored, because constant or empty in the training rows: {names}."
-        return [Finding("constant_columns", "note" if self.scaling.used.any() else "warning", message)]
-
     def log_density(self, parameters: Stack, rows: Table) -> Floats:
         return self._totals(parameters, rows, conjugate=False)
 

@@ -1,6 +1,7 @@
 """The heavy-tailed families. Each takes its scales and prior from a Gaussian that sees no wild cells."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -18,14 +19,25 @@ from pplbayes.families.gaussian import Gaussian, GaussianPrior
 from pplbayes.families.gaussian.resolved import ResolvedGaussian
 
 MOST_DOF = 1000
+_USUAL_DOF = 4.0
+_MOST_STRENGTH = 4.0  # rows
 
 
 class HeavyTailed(Family):
     prior: GaussianPrior | None
+    dof: float = _USUAL_DOF
 
     def resolve(self, data: Labelled, *, needs_prior: bool = True) -> Resolved:
         model = self._gaussian()
-        return self._around(model.resolve(self._typical(data, needs_prior), needs_prior=needs_prior))
+        gaussian = model.resolve(self._typical(data, needs_prior), needs_prior=needs_prior)
+        prior, given = gaussian.prior, self.prior or GaussianPrior()
+        # A Gaussian meets heavy tails with a strong, wide prior, which here would swamp a model that is right.
+        if given.strength is None:
+            most = _MOST_STRENGTH + (2 * len(prior.mean) if model.covariance == "full" else 0)
+            prior = prior._replace(strength=min(prior.strength, most))
+        if given.covariance is None:
+            prior = prior._replace(covariance=prior.covariance * min(1.0, self.dof / _USUAL_DOF))
+        return self._around(replace(gaussian, prior=prior))
 
     def restore(
         self,

@@ -11,12 +11,10 @@ from numpy.typing import NDArray
 from pplbayes.data.labelled import Labelled
 from pplbayes.data.scaling import Scaling
 from pplbayes.data.table import Table
-from pplbayes.errors import listing
 from pplbayes.families.base import Stack
 from pplbayes.families.discrete.cells import by_component, gather, score_blocks
 from pplbayes.families.discrete.counted import Survey
 from pplbayes.families.discrete.dirichlet import DirichletCounted, Simplices
-from pplbayes.findings import Finding
 from pplbayes.kernels.blocks import Floats, Positions
 from pplbayes.kernels.counts import lookup_sums, scramble
 
@@ -66,13 +64,6 @@ class Tabulated(DirichletCounted):
     @property
     def simplices(self) -> Simplices:
         return self.scaling.simplices
-
-    def findings(self) -> list[Finding]:
-        found, ignored = super().findings(), np.array(self.columns)[~self.scaling.used]
-        if len(ignored):
-            message = f"Ignored, because constant or empty in the training rows: {listing(ignored, 20)}."
-            found.append(Finding("constant_columns", "note", message))
-        return found
 
     def survey(self, data: Labelled) -> Survey:
         width = self.scaling.n_slots + 1

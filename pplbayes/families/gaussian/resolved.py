@@ -57,14 +57,7 @@ class ResolvedGaussian(Resolved):
         return prior | {"order": self.order, "is_tuned": self.is_tuned.astype(np.int8)}
 
     def findings(self) -> list[Finding]:
-        found = []
-        ignored = np.array(self.columns)[~self.scaling.used]
-        if len(ignored) == len(self.columns):
-            message = "Every column is constant or empty, so every row gets the class prior."
-            found.append(Finding("constant_columns", "warning", message, "Check that X holds the features."))
-        elif len(ignored):
-            message = f"Ignored, because constant or empty in the training rows: {listing(ignored, 20)}."
-            found.append(Finding("constant_columns", "note", message))
+        found = super().findings()
         if self.is_tuned.any():
             chosen = [name for name, is_tuned in zip(Prior._fields, self.is_tuned, strict=True) if is_tuned]
             values = ", ".join(f"{name}={getattr(self.prior, name):.3g}" for name in chosen)

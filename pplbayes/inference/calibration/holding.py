@@ -40,7 +40,7 @@ class Holding:
     @property
     def observations(self) -> Floats:
         """How many independent observations each entry is worth: tripling every row adds none."""
-        return self.weights / self.unit[self.which].mean()
+        return self.weights / self.unit[self.which].mean() if len(self) else self.weights
 
     def folds(self) -> Iterator[tuple[Labelled, NDArray[np.bool_]]]:
         """The rows to train on, and the entries to score."""

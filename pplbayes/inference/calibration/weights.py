@@ -13,6 +13,7 @@ from pplbayes.kernels.blocks import Floats, Positions
 _FAITH = 2.0  # the temperature's prior is Gamma(1 + this, this), whose mode is 1
 _SPREADS = np.array([0.1, 0.25, 0.5, 1.0])  # of the weights about their mean, as multiples of the temperature
 _LARGEST_EVIDENCE = 1e12
+_WILD = 5.0  # times the evidence that 95% of rows stay below
 _NEWTON_STEPS = 100
 _SETTLED = 1e-9  # nats
 
@@ -37,6 +38,11 @@ class Evidence:
         is_possible = (against > -np.inf).all(axis=0)
         offset = np.where(is_possible, log_prior[:, None] - log_prior[y[usable]], -np.inf)
         against = np.where(is_possible, against.clip(-_LARGEST_EVIDENCE, _LARGEST_EVIDENCE), 0.0)
+        if usable.any():  # one wild row would otherwise set the temperature for all
+            largest = np.abs(against).max(axis=(0, 1))
+            against *= np.minimum(
+                1.0, _WILD * np.quantile(largest, 0.95, method="lower") / np.maximum(largest, 1e-300)
+            )
         return cls(against, offset, weights[usable])
 
     def __len__(self) -> int:
