@@ -17,9 +17,9 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.model_selection import KFold
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB, MultinomialNB
 from sklearn.pipeline import make_pipeline
-from timing import print_table
 
 import pplbayes as pb
+from benchmarks.timing import print_table
 
 TABLES = ("house_votes", "car", "chess", "lymphography", "splice")
 TEXTS = ("sms_spam", "banking77")

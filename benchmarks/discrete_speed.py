@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, MultinomialNB
-from timing import machine, print_table, seconds
 
 import pplbayes as pb
+from benchmarks.timing import machine, print_table, seconds
 
 COLUMNS, LEVELS, VOCABULARY, WORDS_PER_ROW = 32, 8, 20_000, 25
 CLASS_COUNTS = (2, 10)

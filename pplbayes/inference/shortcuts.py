@@ -31,7 +31,7 @@ def point_estimate(
 ) -> Outcome:
     use_prior, tolerance = method.name == "mode", _EM_TOLERANCE
     if isinstance(family, Restarts):
-        family = family.started_at(_best_starts(family, data, rng, 1, use_prior=use_prior))
+        family = family.started_at(best_starts(family, data, rng, 1, use_prior=use_prior))
         tolerance = min(_RIDGE_TOLERANCE_PER_ROW * data.counts.sum(), _MOST_RIDGE_TOLERANCE)
     steps = family.estimate(data, use_prior=use_prior)
     last, route = next(steps), "closed form"
@@ -52,7 +52,7 @@ def point_estimate(
 
 def posterior(family: Conjugate, data: Labelled, method: Posterior, rng: np.random.Generator) -> Outcome:
     if isinstance(family, Restarts):
-        peaks = _best_starts(family, data, rng, method.chains, use_prior=True)
+        peaks = best_starts(family, data, rng, method.chains, use_prior=True)
         sweeps = family.started_at(peaks).update(data, rng)
     else:
         sweeps = family.update(data, rng)
@@ -77,7 +77,7 @@ def posterior(family: Conjugate, data: Labelled, method: Posterior, rng: np.rand
     return Outcome("Gibbs", stack, conjugate=True, findings=findings, convergence=convergence)
 
 
-def _best_starts(
+def best_starts(
     family: Restarts, data: Labelled, rng: np.random.Generator, count: int, *, use_prior: bool
 ) -> list[Stack]:
     parts = family.runs(data, int(rng.integers(2**63)), use_prior=use_prior)

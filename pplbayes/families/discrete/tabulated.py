@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from pplbayes.data.labelled import Labelled
 from pplbayes.data.scaling import Scaling
 from pplbayes.data.table import Table
-from pplbayes.families.base import Stack
+from pplbayes.families.base import Stack, constant_findings
 from pplbayes.families.discrete.cells import by_component, gather, score_blocks
 from pplbayes.families.discrete.counted import Survey
 from pplbayes.families.discrete.dirichlet import DirichletCounted, Simplices
+from pplbayes.findings import Finding
 from pplbayes.kernels.blocks import Floats, Positions
 from pplbayes.kernels.counts import lookup_sums, scramble
 
@@ -64,6 +65,9 @@ class Tabulated(DirichletCounted):
     @property
     def simplices(self) -> Simplices:
         return self.scaling.simplices
+
+    def findings(self) -> list[Finding]:
+        return [*super().findings(), *constant_findings(np.array(self.columns), self.scaling.used)]
 
     def survey(self, data: Labelled) -> Survey:
         width = self.scaling.n_slots + 1
