@@ -192,9 +192,13 @@ def test_gibbs_sampling_matches_enumeration(covariance):
     rows = np.repeat(own, weights, axis=0)
     exact = np.array([summed(np.vstack([rows, row])) for row in new]) - summed(rows)
     prior = pb.GaussianPrior(mean=0, mean_strength=0.5, covariance=1, strength=3)
-    clf = pb.BayesClassifier(pb.GaussianMixture(2, covariance, prior), pb.Posterior(draws=2000, chains=32))
+    clf = pb.BayesClassifier(pb.GaussianMixture(2, covariance, prior), pb.Posterior(draws=400, chains=512))
     clf.fit(np.vstack([own, [[1, 1], [2, 0]]]), [0] * 5 + [1] * 2, [*weights, 1, 1])
-    assert_allclose(log_density(clf, new)[:, 0], exact, atol=0.03)
+    # The row far from both clumps rests on rare draws of the missing cell, so its Monte Carlo error is the largest.
+    sets = clf.fit_.family.log_predictive(clf.fit_.stack, as_table(new))[..., 0]
+    by_chain = np.exp(sets - exact).reshape(512, -1, len(new)).mean(axis=1)
+    assert (np.abs(log_density(clf, new)[:, 0] - exact) < 4 * stats.sem(by_chain)).all()
+    assert_allclose(np.delete(log_density(clf, new)[:, 0] - exact, 3), 0, atol=0.03)
 
 
 @each_covariance
