@@ -1,6 +1,6 @@
 # Every target installs what it needs into .venv first.
 BIN := .venv/bin
-PYTEST := $(BIN)/python -m pytest -n 2
+PYTEST := $(BIN)/python -m pytest -n 2 --dist worksteal
 # uv installs no bytecode, so without a cache every process would compile PyMC's source again.
 unexport PYTHONDONTWRITEBYTECODE
 
