@@ -1,6 +1,6 @@
 """Choose the route for a family and an inference method, and follow it."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from pplbayes.findings import Finding
 from pplbayes.inference import shortcuts
 from pplbayes.inference.calibration.tuning import calibrated
 from pplbayes.inference.fit import Fit, Outcome, part_findings, worst_convergence
-from pplbayes.inference.methods import ML, Discriminative, Inference, Posterior, PosteriorMode
+from pplbayes.inference.methods import ML, Discriminative, Inference, Posterior, PosteriorMode, RoughPosterior
 
 
 def fit_family(
@@ -31,7 +31,7 @@ def fit_family(
 ) -> Fit:
     """Only discriminative training reads the class prior and the loss."""
 
-    def fit_to(family: Resolved, rows: Labelled) -> Fit:
+    def fit_to(family: Resolved, rows: Labelled, method: Inference) -> Fit:
         if not isinstance(method, Discriminative):
             return fit_resolved(family, rows, method, seed)
         from pplbayes.inference.discriminative import train
@@ -39,9 +39,10 @@ def fit_family(
         start = fit_resolved(family, rows, PosteriorMode(), seed)
         return train(start, rows, method, class_prior, loss or as_loss(None, rows.classes))
 
-    fit = fit_to(resolve(model, data, method), data)
+    fit = fit_to(resolve(model, data, method), data, method)
     if calibrate:
-        fit = calibrated(fit, model, data, lambda _, family, rows: fit_to(family, rows))
+        inner = RoughPosterior(**asdict(method)) if isinstance(method, Posterior) else method
+        fit = calibrated(fit, model, data, lambda _, family, rows: fit_to(family, rows, inner))
     return replace(fit, findings=(*fit.findings, *counter_findings(data.rows, fit.family.scaling.used)))
 
 

@@ -71,6 +71,10 @@ class Posterior:
             raise PplbayesError(f"target_accept must lie between 0 and 1, not {self.target_accept!r}.")
 
 
+class RoughPosterior(Posterior):
+    """For inner folds, where a noisy density matters little: slow Gibbs chains are not run on."""
+
+
 @dataclass(frozen=True)
 class Discriminative:
     """Start from the posterior mode, then fit θ to the classes: the answer to a model that is wrong.

@@ -10,7 +10,7 @@ from pplbayes.families.base import LABEL_FREE, Conjugate, Estimates, Restarts, S
 from pplbayes.findings import Finding
 from pplbayes.inference.convergence import judge_chains
 from pplbayes.inference.fit import Outcome, join_stacks, stack_size, take_sets
-from pplbayes.inference.methods import ML, Posterior, PosteriorMode
+from pplbayes.inference.methods import ML, Posterior, PosteriorMode, RoughPosterior
 from pplbayes.kernels.blocks import BLOCK_CELLS, map_blocks
 from pplbayes.kernels.racing import Runs, race
 from pplbayes.progress import track
@@ -68,7 +68,7 @@ def posterior(family: Conjugate, data: Labelled, method: Posterior, rng: np.rand
     affordable = _MOST_KEPT_NUMBERS // (method.chains * sum(values[0].size for values in opening[0].values()))
     judged = "the rows' densities" if LABEL_FREE in opening[0] else "the completed statistics"
     # Chains that mix slowly go on, and what they did so far is their warm-up.
-    for thinning in _SWEEPS_PER_SET:
+    for thinning in _SWEEPS_PER_SET[: 1 if isinstance(method, RoughPosterior) else None]:
         stack, watched = _run(sweeps, n_sets, int(np.clip(affordable, 1, n_sets)), thinning)
         convergence, findings = judge_chains({judged: watched}, "Raise draws in pb.Posterior().")
         # Draws that are already nearly independent gain nothing from thinning.
