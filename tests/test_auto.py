@@ -39,6 +39,7 @@ def test_units_and_row_order_do_not_matter():
     np.testing.assert_allclose(pb.AutoClassifier().fit(X, LABELS[:40]).predict_proba(X), moved, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_mixed_table_decides_and_saves(tmp_path):
     table = HOLED.assign(name=[f"Smith{n}" for n in range(60)])
     with pytest.warns(pb.FitWarning, match="looks like identifiers"):

@@ -123,6 +123,7 @@ def test_ml_in_raw_units_far_from_the_prior():
         fit(raw, rows, inference="mode")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [X, HOLED], ids=["complete", "holed"])
 @pytest.mark.parametrize(
     ("model", "covariance"), [(normal, "diagonal"), (correlated, "full")], ids=["normal", "mv"]
@@ -312,6 +313,7 @@ def test_a_row_scores_the_same_alone_and_in_a_batch(model):
         np.testing.assert_allclose(clf.predict_joint_log_proba(HOLED[:count]), together[:count], atol=1e-12)
 
 
+@pytest.mark.slow
 @settings(max_examples=4, deadline=None, derandomize=True)
 @given(st.integers(0, 2**32 - 1))
 def test_weights_are_repeated_rows_in_any_order_and_units(seed):

@@ -54,10 +54,9 @@ def test_weights_order_and_names_do_not_matter(model, X):
     np.testing.assert_allclose(clf.fit(X, y, weights).predict_proba(X), repeated, atol=1e-3)
 
 
+@pytest.mark.slow
 @EVERY_FAMILY
-@pytest.mark.parametrize(
-    "inference", ["ml", pytest.param(QUICK_POSTERIOR, marks=pytest.mark.slow)], ids=["ml", "posterior"]
-)
+@pytest.mark.parametrize("inference", ["ml", QUICK_POSTERIOR], ids=["ml", "posterior"])
 def test_a_calibrated_fit_scores_explains_and_saves(model, X, inference, tmp_path):
     X = holed(X)
     clf = pb.BayesClassifier(model, inference, calibrate=True, class_prior=[0.5, 0.3, 0.2]).fit(X, y)
@@ -74,6 +73,7 @@ def test_a_calibrated_fit_scores_explains_and_saves(model, X, inference, tmp_pat
     pd.testing.assert_frame_equal(loaded.sample(4)[0], clf.sample(4)[0])
 
 
+@pytest.mark.slow
 @EVERY_FAMILY
 def test_a_posterior_has_every_member(model, X):
     clf = pb.BayesClassifier(model, QUICK_POSTERIOR).fit(X, y)
@@ -102,6 +102,7 @@ def test_many_rows_outgrow_a_heavy_tailed_prior(model, truth):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("clf", "wild"),
     [

@@ -89,6 +89,7 @@ LINE = np.vstack([X[:10], np.outer(np.arange(10), [1, 2])])
 LBFGS = pb.ML(optimizer="lbfgs")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "rows", "labels"),
     [(robust, X[:11], y[:11]), (correlated, LINE, y), (correlated, X[:11], y[:11]), (pb.Gaussian(), LINE, y)],

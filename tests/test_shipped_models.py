@@ -22,6 +22,7 @@ MODELS = pytest.mark.parametrize(
 )
 
 
+@pytest.mark.slow
 @MODELS
 def test_shipped_models_conform(model):
     assert check_family(model) == ["normalisation", "missing cells", "saving"]
