@@ -88,6 +88,15 @@ class Resolved(ABC):
     scaling: Scaling
 
     @property
+    def features(self) -> tuple[str, ...]:
+        """The names of the columns that the model sees."""
+        return tuple(self.columns[column] for column in np.flatnonzero(self.scaling.used))
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(map(str, self.classes))
+
+    @property
     @abstractmethod
     def definition(self) -> Definition:
         """The PyMC model, over the columns that ``scaling`` uses."""

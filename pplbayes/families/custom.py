@@ -91,9 +91,7 @@ class ResolvedCustom(Resolved):
     @property
     def definition(self) -> Definition:
         function = self.source.function
-        return Definition(
-            self.source.name, function, _is_pooled(function), self.columns, tuple(map(str, self.classes))
-        )
+        return Definition(self.source.name, function, _is_pooled(function), self.columns, self.labels)
 
     @property
     def factors(self) -> list[NDArray[np.intp]]:

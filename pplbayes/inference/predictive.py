@@ -50,7 +50,7 @@ def with_correction_if_needed(fit: Fit, data: Labelled) -> Fit:
         is_blended[variable.cells] = not variable.is_discrete
     partners = probes.take(np.roll(np.arange(len(probes)), 1))
     blends = replace(probes, x=np.where(is_blended & partners.present, (probes.x + partners.x) / 2, probes.x))
-    share = np.mean([_is_doubtful(predictive.totals(rows), log_prior, _AIM) for rows in (probes, blends)])
+    share = np.mean([doubt(predictive.totals(rows), log_prior) > _AIM for rows in (probes, blends)])
     if not share:
         return fit
     opening = f"Plain averaging over the draws is unreliable for this model, on {share:.1%} of trial rows"
@@ -93,7 +93,7 @@ class Predictive:
         estimate = self.totals(rows)
         log_prior = np.broadcast_to(log_prior, estimate.value.shape)
         if correct and self._training is not None:
-            is_wanted = _is_doubtful(estimate, log_prior, _AIM) | _is_starved(estimate, log_prior).any(axis=1)
+            is_wanted = (doubt(estimate, log_prior) > _AIM) | _is_starved(estimate, log_prior).any(axis=1)
             with serial_blas:  # small matrices, one after another
                 for row in track(
                     np.flatnonzero(is_wanted), "Correcting the predictive", int(is_wanted.sum())
@@ -195,7 +195,3 @@ def _is_starved(estimate: Estimate, log_prior: Floats) -> NDArray[np.bool_]:
     """The classes whose estimate means little, and which might matter."""
     best = (estimate.value + log_prior).max(axis=-1, keepdims=True)
     return (estimate.slack > 0) & (estimate.ceiling + log_prior > best - _OUT_OF_REACH)
-
-
-def _is_doubtful(estimate: Estimate, log_prior: Floats, tolerance: float) -> NDArray[np.bool_]:
-    return doubt(estimate, log_prior) > tolerance

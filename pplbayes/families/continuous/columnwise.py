@@ -37,12 +37,8 @@ class Columnwise(Resolved):
         return units_of(self.scaling)
 
     @property
-    def features(self) -> tuple[str, ...]:
-        return tuple(self.columns[column] for column in self.units.columns)
-
-    @property
     def definition(self) -> Definition:
-        return Definition(self.name, self._model(), False, self.features, tuple(map(str, self.classes)))
+        return Definition(self.name, self._model(), False, self.features, self.labels)
 
     @property
     def factors(self) -> list[Positions]:

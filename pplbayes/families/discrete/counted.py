@@ -94,12 +94,8 @@ class Counted(Resolved):
         """Of shape (column, row, label)."""
 
     @property
-    def features(self) -> tuple[str, ...]:
-        return tuple(self.columns[column] for column in np.flatnonzero(self.scaling.used))
-
-    @property
     def definition(self) -> Definition:
-        return Definition(self.name, self._declare, False, self.features, tuple(map(str, self.classes)))
+        return Definition(self.name, self._declare, False, self.features, self.labels)
 
     @property
     def factors(self) -> list[NDArray[np.intp]]:

@@ -44,14 +44,6 @@ class ResolvedGaussian(Resolved):
     def units(self) -> Units:
         return units_of(self.scaling)
 
-    @property
-    def features(self) -> tuple[str, ...]:
-        return tuple(self.columns[column] for column in self.units.columns)
-
-    @property
-    def labels(self) -> tuple[str, ...]:
-        return tuple(map(str, self.classes))
-
     def state(self) -> dict[str, NDArray[Any]]:
         prior = {f"prior_{name}": np.asarray(value) for name, value in self.prior._asdict().items()}
         return prior | {"order": self.order, "is_tuned": self.is_tuned.astype(np.int8)}

@@ -54,7 +54,7 @@ class ResolvedMixture(Resolved):
         function = partial(models.unequal, self.gaussian, self.sizes)
         if is_equal:
             function = partial(models.equal, self.gaussian, int(self.sizes[0]))
-        name, labels = family_name(self.gaussian.covariance), tuple(map(str, self.classes))
+        name, labels = family_name(self.gaussian.covariance), self.labels
         return Definition(name, function, not is_equal, self.gaussian.features, labels)
 
     def state(self) -> dict[str, NDArray[Any]]:
